@@ -1,0 +1,111 @@
+//! `annotate`
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use heatline_analysis::{AnnotationRequest, Database, ListingRequest, Syntax};
+use heatline_render::{csv, json, text};
+
+use crate::Tool;
+use crate::flags::{Samples, Search};
+use crate::output::{Color, Format, print};
+
+/// Show source, or a function's instructions, with the cost of each line
+#[derive(clap::Parser)]
+#[command(name = "annotate", version, after_help = EXAMPLES)]
+pub struct Annotate {
+    /// Source files, by path or by any trailing part of it [default: the hottest parts of your own code]
+    #[arg(value_name = "FILE", conflicts_with = "symbol")]
+    files: Vec<PathBuf>,
+    /// Show this function's instructions among their source lines
+    #[arg(short, long, value_name = "NAME")]
+    symbol: Option<String>,
+    /// Read the function from this file, with no recording
+    #[arg(long, value_name = "ELF", requires = "symbol")]
+    binary: Option<PathBuf>,
+    #[command(flatten)]
+    samples: Samples,
+    #[command(flatten)]
+    search: Search,
+    #[command(flatten)]
+    output: Output,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Output")]
+struct Output {
+    #[arg(long, value_enum, default_value_t)]
+    format: Format,
+    /// Show only this many lines around the hot ones [default: 2, or all of a FILE]
+    #[arg(long, value_name = "LINES")]
+    context: Option<u32>,
+    /// The share from which a line is hot
+    #[arg(long, value_name = "PERCENT", default_value_t = 1.0)]
+    percent_limit: f64,
+    /// The most hot lines to show, or 0 for all [default: 15, or all of a FILE]
+    #[arg(long, value_name = "LINES")]
+    limit: Option<usize>,
+    /// Intel's syntax rather than AT&T's
+    #[arg(long)]
+    intel: bool,
+    #[command(flatten)]
+    color: Color,
+}
+
+const EXAMPLES: &str = "\
+Examples:
+  annotate                        the hottest parts of your own code, from ./perf.data
+  annotate parser.c               one file, whole
+  annotate parser.c --context 3   only its hot parts
+  annotate -s parse_line          a function's instructions
+  annotate --format json          every line that has a cost";
+
+impl Tool for Annotate {
+    fn run(self) -> anyhow::Result<ExitCode> {
+        let mut db = self.search.database();
+        match &self.symbol {
+            Some(symbol) => self.list_instructions(&mut db, symbol)?,
+            None => self.show_source(&mut db)?,
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+impl Annotate {
+    fn show_source(&self, db: &mut Database) -> anyhow::Result<()> {
+        let (output, terminal) = (&self.output, self.output.color.terminal());
+        let is_summary = self.files.is_empty();
+        let request = AnnotationRequest {
+            files: self.files.clone(),
+            percent_limit: output.percent_limit,
+            context: output.context.or(is_summary.then_some(2)),
+            limit: output.limit.or(is_summary.then_some(15)).filter(|&limit| limit > 0),
+        };
+        let selection = self.samples.selection(db)?;
+        let annotation = db.annotate(&selection, &request)?;
+        Ok(print(&annotation.overview.warnings, |out| match output.format {
+            Format::Text => text::annotation(out, &terminal, &annotation),
+            Format::Json => json::annotation(out, &annotation),
+            Format::Csv => csv::annotation(out, &annotation),
+        })?)
+    }
+
+    fn list_instructions(&self, db: &mut Database, symbol: &str) -> anyhow::Result<()> {
+        let terminal = self.output.color.terminal();
+        let syntax = if self.output.intel { Syntax::Intel } else { Syntax::Att };
+        let request = ListingRequest { symbol: symbol.to_owned(), syntax };
+        let listing = match &self.binary {
+            Some(binary) => db.binary_listing(binary, &request)?,
+            None => {
+                let selection = self.samples.selection(db)?;
+                db.listing(&selection, &request)?
+            }
+        };
+        let warnings = listing.overview.as_ref().map_or(&[][..], |overview| &overview.warnings);
+        Ok(print(warnings, |out| match self.output.format {
+            Format::Text => text::listing(out, &terminal, &listing),
+            Format::Json => json::listing(out, &listing),
+            Format::Csv => csv::listing(out, &listing),
+        })?)
+    }
+}

@@ -1,0 +1,40 @@
+//! The command-line tools: arguments in, one question to the database, print.
+//!
+//! They live in a library so that `heatline` can call each in-process. This is no public API.
+
+mod annotate;
+mod flags;
+mod front_door;
+mod output;
+mod prof_report;
+mod progress;
+
+use std::io::ErrorKind;
+use std::process::ExitCode;
+
+pub use annotate::Annotate;
+pub use front_door::Heatline;
+pub use prof_report::ProfReport;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+pub trait Tool: clap::Parser {
+    fn run(self) -> anyhow::Result<ExitCode>;
+}
+
+/// Exits with 0 for a result, 1 for unusable input and 2 for a wrong call.
+pub fn main<T: Tool>() -> ExitCode {
+    let outcome = T::parse().run();
+    progress::clear();
+    outcome.unwrap_or_else(|error| {
+        if error
+            .downcast_ref()
+            .is_some_and(|it: &std::io::Error| it.kind() == ErrorKind::BrokenPipe)
+        {
+            return ExitCode::SUCCESS;
+        }
+        output::error(&format!("{error:#}"));
+        ExitCode::FAILURE
+    })
+}

@@ -1,0 +1,243 @@
+//! Code from ELF files.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use heatline_base::{Arch, BuildId, Bytes, FileAddress, FileOffset, parallel};
+use heatline_debug_info::locate::{Missing, SearchPaths};
+use heatline_debug_info::{Elf, FrameSection, Image, Neighbourhood, SourceFrame, Symbol, host};
+use heatline_disasm::{Body, Syntax};
+use heatline_profile::{Module, ModuleKind, RuleSection, UnwindInfo};
+
+use super::{Code, Found, Problem, kernel};
+use crate::db::{Db, config};
+use crate::files;
+use crate::recording::Origin;
+
+type Located = Result<Arc<Image>, Missing>;
+
+/// How a binary is looked for. A new recording of the same build finds its image ready.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Lookup {
+    Recorded(PathBuf),
+    /// A file that the user named.
+    Given(PathBuf),
+    Vmlinux {
+        release: Option<String>,
+    },
+    RunningVdso,
+}
+
+#[salsa::interned]
+struct Binary<'db> {
+    lookup: Lookup,
+    build_id: Option<BuildId>,
+    /// The recording's folder, to which the binary may have been copied.
+    beside: Option<PathBuf>,
+}
+
+#[salsa::tracked(no_eq, returns(clone), lru = 256)]
+fn binary<'db>(db: &'db dyn Db, binary: Binary<'db>) -> Located {
+    let (paths, id) =
+        (search_paths(db, binary.beside(db).as_deref()), binary.build_id(db).as_ref());
+    let open = &|path: &Path| files::read(db, path);
+    let image = match binary.lookup(db) {
+        Lookup::Recorded(path) => paths.binary(path, id, open),
+        Lookup::Given(path) => paths.first_match([path.clone()], id, open),
+        Lookup::Vmlinux { release } => {
+            paths.vmlinux(release.as_deref(), id.ok_or(Missing::NotFound)?, open)
+        }
+        Lookup::RunningVdso => {
+            let vdso = host::vdso().and_then(|bytes| Elf::parse("[vdso]".as_ref(), bytes).ok());
+            let is_same = |vdso: &Elf| {
+                id.is_none_or(|id| vdso.build_id.as_ref().is_some_and(|it| it.matches(id)))
+            };
+            Ok(paths.with_debug_file(vdso.filter(is_same).ok_or(Missing::NotFound)?, open))
+        }
+    };
+    image.map(Arc::new)
+}
+
+pub(super) fn search_paths(db: &dyn Db, beside: Option<&Path>) -> SearchPaths {
+    let config = config(db);
+    let mut folders: Vec<_> =
+        beside.map(Path::to_owned).into_iter().chain(config.workspace.clone()).collect();
+    folders.dedup();
+    SearchPaths {
+        symfs: config.symfs.clone(),
+        build_id_cache: config.build_id_cache.clone(),
+        folders,
+    }
+}
+
+pub(super) fn locate(db: &dyn Db, lookup: Lookup, module: &Module, origin: &Origin) -> Located {
+    binary(db, Binary::new(db, lookup, module.build_id.clone(), origin.folder.clone()))
+}
+
+pub(crate) fn given_image(db: &dyn Db, path: &Path) -> Located {
+    binary(db, Binary::new(db, Lookup::Given(path.to_owned()), None, None))
+}
+
+/// The binary of a module that a process mapped.
+pub(crate) fn user_image(db: &dyn Db, module: &Module, origin: &Origin) -> Located {
+    let path = module.path.strip_suffix(" (deleted)").unwrap_or(&module.path);
+    let recorded = || locate(db, Lookup::Recorded(path.into()), module, origin);
+    match module.kind {
+        ModuleKind::Vdso if module.build_id.is_some() || kernel::is_this_boot(origin) => {
+            recorded().or_else(|_| locate(db, Lookup::RunningVdso, module, origin))
+        }
+        // With no build id, the dates are the only evidence. A symfs is the user's own word.
+        ModuleKind::File if module.build_id.is_none() && config(db).symfs.is_none() => {
+            let image = recorded()?;
+            let is_newer =
+                origin.written.is_some() && files::modified(db, path.as_ref()) > origin.written;
+            if is_newer || path != module.path {
+                Err(Missing::Newer(path.into()))
+            } else {
+                Ok(image)
+            }
+        }
+        ModuleKind::File => recorded(),
+        _ => Err(Missing::NotFound),
+    }
+}
+
+pub(super) fn find(db: &dyn Db, module: &Module, origin: &Origin) -> Found {
+    let missing = match user_image(db, module, origin) {
+        Ok(image) => return Found::code(ElfCode::new(image)),
+        Err(missing) => missing,
+    };
+    let message = match missing {
+        Missing::NotFound => {
+            format!("{} was not found; pass --symfs with a copy of the recorded files", module.path)
+        }
+        Missing::Newer(_) => format!("{missing}; record again, or pass --symfs / to use it anyway"),
+        _ => format!("{missing}; record again, or pass --symfs with the recorded build"),
+    };
+    Found {
+        code: None,
+        problem: Some(Problem { message, is_refusal: missing != Missing::NotFound }),
+    }
+}
+
+pub(crate) struct ElfCode {
+    image: Arc<Image>,
+    /// For the kernel, what to add to a runtime address. Other files go by their segments.
+    shift: Option<u64>,
+}
+
+impl ElfCode {
+    pub(crate) fn new(image: Arc<Image>) -> ElfCode {
+        ElfCode { image, shift: None }
+    }
+
+    pub(super) fn shifted(image: Arc<Image>, shift: u64) -> ElfCode {
+        ElfCode { image, shift: Some(shift) }
+    }
+
+    /// `decoded` keeps the last function, since addresses come in order.
+    fn neighbourhood(&self, address: FileAddress, decoded: &mut Body) -> Option<Neighbourhood> {
+        let symbol = self.symbol_at(address)?;
+        let code: &dyn Code = self;
+        if decoded.index_containing(address).is_none() {
+            let disassembler = code.disassembler(Syntax::default());
+            *decoded =
+                disassembler.and_then(|mut it| code.body(symbol, &mut *it)).unwrap_or_default();
+        }
+        let block =
+            decoded.index_containing(address).map(|index| decoded.addresses(decoded.block(index)));
+        Some(Neighbourhood { block: block.unwrap_or(symbol.range()), function: symbol.range() })
+    }
+}
+
+impl Code for ElfCode {
+    fn address_of(&self, offset: FileOffset) -> Option<FileAddress> {
+        match self.shift {
+            Some(shift) => Some(FileAddress(offset.0) + shift),
+            None => self.image.binary().address_of(offset),
+        }
+    }
+
+    fn symbol_at(&self, address: FileAddress) -> Option<Symbol<'_>> {
+        self.image.symbol_at(address)
+    }
+
+    fn symbols(&self) -> Box<dyn Iterator<Item = Symbol<'_>> + '_> {
+        Box::new(self.image.symbols())
+    }
+
+    fn arch(&self) -> Option<Arch> {
+        self.image.binary().arch
+    }
+
+    fn bytes_from(&self, address: FileAddress) -> Option<&[u8]> {
+        self.image.binary().code_from(address)
+    }
+
+    fn source_frames(&self, addresses: &[FileAddress]) -> Option<Vec<Vec<SourceFrame<'_>>>> {
+        let info = self.image.debug_info()?;
+        info.unpack();
+        // Each unit is parsed by one thread only.
+        let mut by_unit: Vec<_> =
+            addresses.iter().enumerate().map(|(index, &it)| (info.unit_at(it), index)).collect();
+        by_unit.sort_unstable();
+        let units: Vec<_> = by_unit.chunk_by(|a, b| a.0 == b.0).collect();
+        let found = parallel::map_with(
+            &units,
+            || info.symbolizer(),
+            |symbolizer, unit| {
+                let mut decoded = Body::default();
+                let frames = |&(_, index): &(_, usize)| match addresses[index] {
+                    address if self.image.is_stub(address) => Vec::new(),
+                    address => {
+                        symbolizer.frames(address, || self.neighbourhood(address, &mut decoded))
+                    }
+                };
+                unit.iter().map(frames).collect::<Vec<_>>()
+            },
+        );
+        let mut frames = vec![Vec::new(); addresses.len()];
+        for (&(_, index), found) in by_unit.iter().zip(found.into_iter().flatten()) {
+            frames[index] = found;
+        }
+        Some(frames)
+    }
+
+    fn image(&self) -> Option<&Image> {
+        Some(&self.image)
+    }
+}
+
+pub(crate) struct Unwindable(pub(crate) Arc<Image>);
+
+impl UnwindInfo for Unwindable {
+    fn arch(&self) -> Option<Arch> {
+        self.0.binary().arch
+    }
+
+    fn start(&self) -> FileAddress {
+        self.0.binary().start()
+    }
+
+    fn address_of(&self, offset: FileOffset) -> Option<FileAddress> {
+        self.0.binary().address_of(offset)
+    }
+
+    fn section(&self, name: &str) -> Option<(FileAddress, Bytes)> {
+        let kind =
+            if name == ".debug_frame" { FrameSection::DebugFrame } else { FrameSection::EhFrame };
+        let file = self.0.call_frames().file(kind);
+        Some((file.section_address(name)?, file.section(name)?.clone()))
+    }
+
+    fn rule_section(&self, address: FileAddress) -> Option<RuleSection> {
+        Some(match self.0.call_frames().section_for(address)? {
+            FrameSection::EhFrame => RuleSection::EhFrame,
+            FrameSection::DebugFrame => RuleSection::DebugFrame,
+        })
+    }
+
+    fn is_outermost(&self, address: FileAddress) -> bool {
+        self.0.call_frames().is_outermost(address)
+    }
+}

@@ -1,0 +1,125 @@
+//! What is known of the code in a module, whether it comes from a binary, the kernel's symbol
+//! list or the recording itself.
+
+mod binary;
+pub(crate) mod kernel;
+
+use std::sync::Arc;
+
+use heatline_base::{Arch, FileAddress, FileOffset};
+use heatline_debug_info::{Image, SourceFrame, Symbol};
+use heatline_disasm::{Body, Disassembler, Syntax};
+use heatline_profile::{Module, ModuleKind};
+
+pub(crate) use self::binary::{ElfCode, Unwindable, given_image, user_image};
+use crate::db::Db;
+use crate::recording::Origin;
+
+pub(crate) trait Code: Send + Sync {
+    fn address_of(&self, offset: FileOffset) -> Option<FileAddress> {
+        Some(FileAddress(offset.0))
+    }
+
+    fn symbol_at(&self, address: FileAddress) -> Option<Symbol<'_>>;
+
+    fn symbols(&self) -> Box<dyn Iterator<Item = Symbol<'_>> + '_>;
+
+    fn arch(&self) -> Option<Arch> {
+        None
+    }
+
+    /// The machine code from `address` on.
+    fn bytes_from(&self, _address: FileAddress) -> Option<&[u8]> {
+        None
+    }
+
+    /// For each of these sorted addresses, its inline frames from the innermost. `None` if the
+    /// module has no line information.
+    fn source_frames(&self, _addresses: &[FileAddress]) -> Option<Vec<Vec<SourceFrame<'_>>>> {
+        None
+    }
+
+    fn image(&self) -> Option<&Image> {
+        None
+    }
+}
+
+impl dyn Code + '_ {
+    pub(crate) fn disassembler(&self, syntax: Syntax) -> Option<Box<dyn Disassembler>> {
+        heatline_disasm::disassembler(self.arch()?, syntax)
+    }
+
+    pub(crate) fn body(
+        &self,
+        symbol: Symbol<'_>,
+        disassembler: &mut dyn Disassembler,
+    ) -> Option<Body> {
+        let bytes = self.bytes_from(symbol.start)?;
+        let bytes = bytes.get(..(symbol.end - symbol.start) as usize).unwrap_or(bytes);
+        Some(Body::new(disassembler.decode_all(bytes, symbol.start)))
+    }
+}
+
+/// The outcome of looking for a module's code.
+#[derive(Clone, Default)]
+pub(crate) struct Found {
+    pub(crate) code: Option<Arc<dyn Code>>,
+    pub(crate) problem: Option<Problem>,
+}
+
+/// Why a module lacks names, with the remedy.
+#[derive(Clone, Debug)]
+pub(crate) struct Problem {
+    pub(crate) message: String,
+    /// A file was there but was refused, which is worth saying however small the module's share.
+    pub(crate) is_refusal: bool,
+}
+
+impl Found {
+    fn code(code: impl Code + 'static) -> Found {
+        Found { code: Some(Arc::new(code)), problem: None }
+    }
+
+    fn nothing(message: impl Into<String>) -> Found {
+        Found { code: None, problem: Some(Problem { message: message.into(), is_refusal: false }) }
+    }
+}
+
+pub(crate) fn find(db: &dyn Db, module: &Module, origin: &Origin) -> Found {
+    match &module.kind {
+        ModuleKind::File | ModuleKind::Vdso => binary::find(db, module, origin),
+        ModuleKind::Kernel { anchor } => kernel::core(db, module, anchor.as_ref(), origin),
+        ModuleKind::KernelModule { .. } => kernel::module(db, module, origin),
+        ModuleKind::KernelSymbol { start, length, .. } => {
+            let start = FileAddress(start.0);
+            Found::code(LoneFunction { name: module.path.clone(), start, end: start + *length })
+        }
+        ModuleKind::Anonymous { .. } => Found::nothing("generated code has no symbols"),
+        ModuleKind::Unknown { in_kernel: true } => {
+            Found::nothing("the recording maps no kernel code at these addresses")
+        }
+        ModuleKind::Unknown { in_kernel: false } => {
+            Found::nothing("the recording maps no file at these addresses")
+        }
+    }
+}
+
+struct LoneFunction {
+    name: String,
+    start: FileAddress,
+    end: FileAddress,
+}
+
+impl Code for LoneFunction {
+    fn symbol_at(&self, address: FileAddress) -> Option<Symbol<'_>> {
+        self.symbols().find(|symbol| symbol.range().contains(&address))
+    }
+
+    fn symbols(&self) -> Box<dyn Iterator<Item = Symbol<'_>> + '_> {
+        Box::new(std::iter::once(Symbol {
+            name: self.name.as_bytes(),
+            start: self.start,
+            end: self.end,
+        }))
+    }
+}

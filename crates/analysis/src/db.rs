@@ -1,0 +1,127 @@
+//! The database and its settings.
+
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, OnceLock};
+
+use heatline_base::{FxHashMap, Task};
+use heatline_debug_info::host::RunningSymbols;
+use salsa::{Durability, Setter};
+
+use crate::files::File;
+
+/// Where to look for what a recording refers to.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Config {
+    /// A folder that stands for the root of the recorded machine.
+    pub symfs: Option<PathBuf>,
+    pub vmlinux: Option<PathBuf>,
+    pub kallsyms: Option<PathBuf>,
+    /// perf's build-id cache.
+    pub build_id_cache: Option<PathBuf>,
+    /// Prefixes of source paths, and what to put in their place.
+    pub source_maps: Vec<(PathBuf, PathBuf)>,
+    /// The user's own folders, in which moved binaries and sources are looked for.
+    pub workspace: Vec<PathBuf>,
+}
+
+#[salsa::input(singleton)]
+pub(crate) struct Settings {
+    pub(crate) config: Config,
+}
+
+#[salsa::db]
+pub(crate) trait Db: salsa::Database {
+    fn shared(&self) -> &Shared;
+}
+
+/// What all handles to one database have in common, outside salsa.
+#[derive(Default)]
+pub(crate) struct Shared {
+    pub(crate) files: Mutex<FxHashMap<PathBuf, File>>,
+    pub(crate) task: Task,
+    pub(crate) running_kernel: OnceLock<Arc<RunningSymbols>>,
+}
+
+pub(crate) fn config(db: &dyn Db) -> &Config {
+    Settings::get(db).config(db)
+}
+
+/// A clone is a handle to the same database, for another thread. A change waits until all other
+/// handles are dropped.
+#[salsa::db]
+#[derive(Clone)]
+pub struct Database {
+    storage: salsa::Storage<Self>,
+    shared: Arc<Shared>,
+}
+
+#[salsa::db]
+impl salsa::Database for Database {}
+
+#[salsa::db]
+impl Db for Database {
+    fn shared(&self) -> &Shared {
+        &self.shared
+    }
+}
+
+impl Database {
+    pub fn new(config: Config, task: Task) -> Database {
+        Database::with_storage(salsa::Storage::default(), config, task)
+    }
+
+    /// A database that tells `listener` the name of each query that it runs.
+    pub fn observed(config: Config, listener: impl Fn(&str) + Send + Sync + 'static) -> Database {
+        let on_event = move |event: salsa::Event| {
+            if let salsa::EventKind::WillExecute { database_key } = event.kind {
+                let name = |db: &dyn salsa::Database| {
+                    listener(&db.ingredient_debug_name(database_key.ingredient_index()));
+                };
+                salsa::with_attached_database(name);
+            }
+        };
+        Database::with_storage(
+            salsa::Storage::new(Some(Box::new(on_event))),
+            config,
+            Task::default(),
+        )
+    }
+
+    fn with_storage(storage: salsa::Storage<Self>, config: Config, task: Task) -> Database {
+        let db = Database { storage, shared: Arc::new(Shared { task, ..Shared::default() }) };
+        let _ = Settings::builder(config).durability(Durability::HIGH).new(&db);
+        db
+    }
+
+    pub fn config(&self) -> &Config {
+        config(self)
+    }
+
+    pub fn set_config(&mut self, config: Config) {
+        if *self.config() != config {
+            self.interrupt();
+            Settings::get(self).set_config(self).to(config);
+        }
+    }
+
+    /// Stops the work on all other handles, and waits until they are dropped.
+    pub(crate) fn interrupt(&mut self) {
+        self.shared.task.set_cancelled(true);
+        salsa::Database::trigger_cancellation(self);
+        self.shared.task.set_cancelled(false);
+    }
+
+    /// Runs `work`, or gives `None` if a change on another handle interrupts it.
+    pub fn unless_interrupted<T>(&self, work: impl FnOnce(&Database) -> T) -> Option<T> {
+        match catch_unwind(AssertUnwindSafe(|| work(self))) {
+            Ok(result) => Some(result),
+            Err(panic)
+                if panic.is::<salsa::Cancelled>() || panic.is::<heatline_base::Cancelled>() =>
+            {
+                None
+            }
+            Err(panic) => resume_unwind(panic),
+        }
+    }
+}

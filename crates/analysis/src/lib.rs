@@ -1,0 +1,38 @@
+//! The incremental database that every tool and the language server ask.
+//!
+//! ```text
+//! File ─▶ recorded ─▶ loaded ─▶ frames ──┬─▶ views: report, call tree, source, listing
+//!            ▲          ▲  └──▶ selected ┘
+//! File ─▶ binary ───────┘
+//! ```
+//!
+//! Only this crate knows salsa. Callers describe what they want with a [`Selection`], call a
+//! method of [`Database`], and get plain structs back. Queries are keyed by recording, binary or
+//! file, never by sample or address. Work inside a query fans out through
+//! [`heatline_base::parallel`], which never sees the database.
+
+mod code;
+mod db;
+mod error;
+mod files;
+mod frames;
+mod loaded;
+mod names;
+mod recording;
+mod selected;
+mod selection;
+mod skid;
+mod sources;
+mod tally;
+mod views;
+
+pub use db::{Config, Database};
+pub use error::{Error, Result};
+pub use heatline_disasm::Syntax;
+pub use heatline_profile::Unit;
+pub use heatline_profile::perf::TimeRange;
+pub use names::shorten;
+pub use selection::{Filter, Selection};
+pub use sources::SourceText;
+pub use tally::Costs;
+pub use views::*;

@@ -1,0 +1,125 @@
+//! The long names of C++ and Rust functions: matching what a user types, and shortening them.
+
+/// How well a name fits, best first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Fit {
+    Exact,
+    /// The same without parameters, template arguments or a clone's suffix.
+    Plain,
+    /// The end of a qualified name.
+    Unqualified,
+}
+
+pub(crate) fn fit(name: &str, wanted: &str) -> Option<Fit> {
+    if name == wanted {
+        return Some(Fit::Exact);
+    }
+    let plain = plain(name);
+    // A C++ template's name starts with its return type.
+    match plain.strip_suffix(wanted)? {
+        "" => Some(Fit::Plain),
+        start => start.ends_with([':', ' ', '.']).then_some(Fit::Unqualified),
+    }
+}
+
+/// Those of `candidates` that fit best.
+pub(crate) fn best<T>(candidates: impl Iterator<Item = (T, Option<Fit>)>) -> Vec<T> {
+    let fitting: Vec<_> =
+        candidates.filter_map(|(candidate, fit)| Some((candidate, fit?))).collect();
+    let best = fitting.iter().map(|&(_, fit)| fit).min();
+    fitting
+        .into_iter()
+        .filter(|&(_, fit)| Some(fit) == best)
+        .map(|(candidate, _)| candidate)
+        .collect()
+}
+
+fn plain(name: &str) -> String {
+    const CLONES: [&str; 7] = [".cold", ".isra", ".constprop", ".part", ".lto_priv", ".llvm", "@"];
+    let end = CLONES.iter().filter_map(|suffix| name.find(suffix)).min().unwrap_or(name.len());
+    let mut depth = 0_u32;
+    let outside = |&letter: &char| {
+        let was_outside = depth == 0;
+        match letter {
+            '<' | '(' | '[' => depth += 1,
+            '>' | ')' | ']' => depth = depth.saturating_sub(1),
+            _ => {}
+        }
+        was_outside && depth == 0
+    };
+    let plain: String = name[..end].chars().filter(outside).collect();
+    let plain = plain.trim_end();
+    plain.strip_suffix(" const").unwrap_or(plain).trim_end_matches(':').replace("::::", "::")
+}
+
+/// `name` in at most `width` characters. Its innermost brackets are emptied first, then its
+/// leading qualifiers go, since the end of a name says the most.
+pub fn shorten(name: &str, width: usize) -> String {
+    let fits = |text: &str| text.chars().count() <= width;
+    if fits(name) {
+        return name.to_owned();
+    }
+    let name = name.replace("(anonymous namespace)::", "");
+    let mut forms = [usize::MAX, 2, 1, 0].into_iter().map(|depth| collapse(&name, depth));
+    forms.find(|form| fits(form)).unwrap_or_else(|| {
+        let bare = collapse(&name, 0);
+        let tails = bare.match_indices("::").map(|(at, _)| &bare[at..]);
+        let tail = tails
+            .chain(bare.char_indices().map(|(at, _)| &bare[at..]))
+            .find(|tail| tail.chars().count() < width);
+        format!("…{}", tail.unwrap_or_default())
+    })
+}
+
+/// A name fit for an operand.
+pub(crate) fn short(name: &str) -> String {
+    shorten(name, 60)
+}
+
+/// Replaces what lies inside more than `kept` brackets with an ellipsis.
+fn collapse(name: &str, kept: usize) -> String {
+    let (mut short, mut depth) = (String::new(), 0_usize);
+    for (at, letter) in name.char_indices() {
+        let before = name[..at].trim_end_matches(['<', '>']);
+        let is_operator =
+            letter != '(' && (before.ends_with("operator") || name[..at].ends_with('-'));
+        if matches!(letter, '>' | ')') && !is_operator {
+            depth = depth.saturating_sub(1);
+        }
+        if depth <= kept {
+            short.push(letter);
+        } else if !short.ends_with('…') {
+            short.push('…');
+        }
+        if matches!(letter, '<' | '(') && !is_operator {
+            depth += 1;
+        }
+    }
+    short
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn shortening_keeps_the_end() {
+        let name = "shop::Cart<std::vector<int>>::operator<(shop::Item const&)";
+        assert_eq!(shorten(name, 80), name);
+        assert_eq!(shorten(name, 56), "shop::Cart<std::vector<…>>::operator<(shop::Item const&)");
+        assert_eq!(shorten(name, 30), "shop::Cart<…>::operator<(…)");
+        assert_eq!(shorten(name, 16), "…::operator<(…)");
+    }
+
+    #[test]
+    fn fits() {
+        assert_eq!(fit("chase.constprop.0", "chase"), Some(Fit::Plain));
+        assert_eq!(
+            fit("(anonymous namespace)::maps(Random&) [clone .cold]", "maps"),
+            Some(Fit::Unqualified)
+        );
+        assert_eq!(fit("shop::Cart<int>::total(int) const", "shop::Cart::total"), Some(Fit::Plain));
+        assert_eq!(fit("core::slice::sort::<u8>", "sort"), Some(Fit::Unqualified));
+        assert_eq!(fit("purchase", "chase"), None);
+    }
+}

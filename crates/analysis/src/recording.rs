@@ -1,0 +1,116 @@
+//! Reading recordings into one profile of raw addresses.
+
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use heatline_base::Bytes;
+use heatline_perf_data::PerfData;
+use heatline_profile::perf::{Timeline, fold};
+use heatline_profile::{Machine, Profile, UnwindInfo};
+
+use crate::code::{self, kernel};
+use crate::db::Db;
+use crate::files::{self, File};
+use crate::selection::Recordings;
+use crate::{Error, Result, TimeRange};
+
+#[derive(Default)]
+pub(crate) struct Recorded {
+    pub(crate) profile: Profile,
+    /// For each module, the first recording that had it.
+    pub(crate) origins: Vec<Arc<Origin>>,
+}
+
+/// The circumstances of one recording, by which files on this machine are judged.
+#[derive(Debug)]
+pub(crate) struct Origin {
+    pub(crate) machine: Machine,
+    pub(crate) folder: Option<PathBuf>,
+    /// Unknown for a pipe.
+    pub(crate) written: Option<SystemTime>,
+}
+
+impl Origin {
+    pub(crate) fn new(db: &dyn Db, file: File, machine: Machine) -> Origin {
+        let on_disk = file.stamp(db).filter(|_| file.buffer(db).is_none());
+        let path = on_disk.and_then(|_| std::path::absolute(file.path(db)).ok());
+        let folder = path.and_then(|path| Some(path.parent()?.to_owned()));
+        Origin { machine, folder, written: on_disk.map(|stamp| stamp.modified) }
+    }
+}
+
+/// Recordings are merged one at a time, and unmapped once they are folded.
+#[salsa::tracked(no_eq, returns(as_ref), lru = 4)]
+pub(crate) fn recorded<'db>(db: &'db dyn Db, recordings: Recordings<'db>) -> Result<Recorded> {
+    let mut all = Recorded::default();
+    let files = recordings.files(db);
+    for (index, &file) in files.iter().enumerate() {
+        let (mut profile, origin) = read_profile(db, file, recordings.time(db).as_ref())?;
+        if files.len() > 1 {
+            let name = file.path(db).display();
+            profile.warnings.iter_mut().for_each(|warning| *warning = format!("{name}: {warning}"));
+        }
+        match index {
+            0 => all.profile = profile,
+            _ => all.profile.absorb(&profile),
+        }
+        all.origins.resize(all.profile.modules.len(), Arc::new(origin));
+    }
+    Ok(all)
+}
+
+fn read_profile(db: &dyn Db, file: File, time: Option<&TimeRange>) -> Result<(Profile, Origin)> {
+    let data = open_perf_data(db, file)?;
+    kernel::prefetch_symbols(db, &data);
+    let task = &db.shared().task;
+    let timeline = Timeline::read(&data, task);
+    let origin = Origin::new(db, file, timeline.machine.clone());
+
+    let needs_unwinding = data.events.iter().any(|event| event.attr.copies_user_stack());
+    let images: Vec<_> = (timeline.modules.values().filter(|_| needs_unwinding))
+        .map(|module| code::user_image(db, module, &origin).ok().map(code::Unwindable))
+        .collect();
+    let unwind_info: Vec<_> =
+        images.iter().map(|it| Some(it.as_ref()? as &dyn UnwindInfo)).collect();
+    Ok((fold(&data, &timeline, &unwind_info, time, task), origin))
+}
+
+/// Not a query: a memo would keep the file mapped, and a recorder may truncate it at any time.
+pub(crate) fn open_perf_data(db: &dyn Db, file: File) -> Result<PerfData> {
+    let path = file.path(db);
+    let parsed = if file.stamp(db).is_some_and(|stamp| stamp.is_folder) {
+        let header = files::read(db, &path.join("data")).map_err(|_| {
+            Error::in_file(path, "a folder, but not one made by perf record --threads")
+        })?;
+        PerfData::parse(header, thread_files(db, path)?)
+    } else {
+        PerfData::parse(contents(db, file)?, Vec::new())
+    };
+    parsed.map_err(|error| Error::in_file(path, error))
+}
+
+/// The bytes of an input file of any kind.
+pub(crate) fn contents(db: &dyn Db, file: File) -> Result<Bytes> {
+    let path = file.path(db);
+    file.buffer(db).clone().map_or_else(|| files::read(db, path), Ok).map_err(|error| {
+        match error.kind() {
+            ErrorKind::NotFound => Error::in_file(path, "no such file"),
+            _ => Error::in_file(path, error),
+        }
+    })
+}
+
+fn thread_files(db: &dyn Db, folder: &Path) -> Result<Vec<Bytes>> {
+    let entries = folder.read_dir().map_err(|error| Error::in_file(folder, error))?;
+    let number =
+        |path: &Path| path.file_name()?.to_str()?.strip_prefix("data.")?.parse::<u32>().ok();
+    let mut paths: Vec<_> =
+        entries.flatten().filter_map(|it| Some((number(&it.path())?, it.path()))).collect();
+    paths.sort();
+    paths
+        .iter()
+        .map(|(_, path)| files::read(db, path).map_err(|error| Error::in_file(path, error)))
+        .collect()
+}

@@ -1,0 +1,138 @@
+//! From the source paths in debug info to files on this machine.
+
+mod text;
+mod toolchain;
+mod workspace;
+
+use std::path::{Component, Path, PathBuf};
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use heatline_base::{Id, Interner};
+
+pub use self::text::SourceText;
+pub(crate) use self::text::text;
+use crate::db::{Db, config};
+use crate::files;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct SourceFile {
+    /// Where it was found, or else where it was at build time.
+    pub(crate) path: Arc<Path>,
+    pub(crate) owner: Owner,
+    /// A text newer than this is not the one that was compiled.
+    built: Option<SystemTime>,
+}
+
+/// Whose code a file is, the user's first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Owner {
+    User,
+    Dependency,
+    System,
+}
+
+impl SourceFile {
+    /// gcc writes no checksum of its sources, so the dates are all there is to go by.
+    pub(crate) fn is_stale(&self, db: &dyn Db) -> bool {
+        self.built.is_some() && files::modified(db, &self.path) > self.built
+    }
+}
+
+/// Finds each of the `recorded` paths, which come with the binary that names them. `folders` are
+/// searched besides the workspace. Returns the distinct files, and which one each path became.
+pub(crate) fn locate(
+    db: &dyn Db,
+    recorded: &[(&str, Option<&Path>)],
+    folders: &[PathBuf],
+) -> (Vec<SourceFile>, Vec<Id<SourceFile>>) {
+    // A checkout writes a binary and its sources in any order.
+    const COPY_SLACK: Duration = Duration::from_secs(2);
+    let config = config(db);
+    let mut toolchains = toolchain::Toolchains::default();
+    let remap = |path: &Path| {
+        let mut maps = config.source_maps.iter();
+        maps.find_map(|(old, new)| std::path::absolute(new.join(path.strip_prefix(old).ok()?)).ok())
+    };
+    let built: Vec<PathBuf> = recorded.iter().map(|(path, _)| tidy(path.as_ref())).collect();
+    let owners: Vec<Owner> =
+        built.iter().zip(recorded).map(|(path, (_, binary))| owner(path, *binary)).collect();
+    let mut found: Vec<Option<PathBuf>> = (built.iter().zip(recorded))
+        .map(|(path, (raw, _))| {
+            let in_symfs = || {
+                Some(config.symfs.as_ref()?.join(path.strip_prefix("/").ok()?))
+                    .filter(|it| it.is_file())
+            };
+            (remap(path).or_else(|| remap(raw.as_ref())))
+                .or_else(|| toolchains.source(path))
+                .or_else(|| std::path::absolute(in_symfs()?).ok())
+                .or_else(|| (path.is_absolute() && path.is_file()).then(|| path.clone()))
+        })
+        .collect();
+    let roots: Vec<_> = folders.iter().chain(&config.workspace).map(PathBuf::as_path).collect();
+    workspace::match_by_suffix(&roots, &built, &owners, &mut found);
+
+    let (mut paths, mut files) = (Interner::<PathBuf>::default(), Vec::new());
+    let mut number = |index: usize| {
+        let path = found[index].as_ref().unwrap_or(&built[index]);
+        let id = paths.intern(path.clone()).index();
+        if id == files.len() {
+            let slack = if *path == built[index] { Duration::ZERO } else { COPY_SLACK };
+            // Packages keep their own dates, which say nothing about edits.
+            let binary = recorded[index].1.filter(|_| owners[index] == Owner::User);
+            let built =
+                binary.and_then(|binary| files::modified(db, binary)).map(|time| time + slack);
+            files.push(SourceFile { path: path.as_path().into(), owner: owners[index], built });
+        }
+        Id::new(id)
+    };
+    let renumbered = (0..recorded.len()).map(&mut number).collect();
+    (files, renumbered)
+}
+
+/// Removes `.` and `..`. Only the file system can resolve `..` rightly through a link.
+fn tidy(path: &Path) -> PathBuf {
+    let climbs = path.is_absolute() && path.components().any(|part| part == Component::ParentDir);
+    let resolved = || Some(path.parent()?.canonicalize().ok()?.join(path.file_name()?));
+    climbs.then(resolved).flatten().unwrap_or_else(|| {
+        let mut tidy = PathBuf::new();
+        for part in path.components().filter(|&part| part != Component::CurDir) {
+            match part {
+                Component::ParentDir if tidy.file_name().is_some() => _ = tidy.pop(),
+                _ => tidy.push(part),
+            }
+        }
+        tidy
+    })
+}
+
+fn owner(path: &Path, binary: Option<&Path>) -> Owner {
+    const SYSTEM_SOURCES: [&str; 6] =
+        ["/usr/include", "/usr/lib", "/usr/local/include", "/usr/local/go", "/rustc", "/rust/deps"];
+    const SYSTEM_PARTS: [&str; 3] = ["/include/c++/", "/lib/rustlib/", "/lib/clang/"];
+    const DEPENDENCY_PARTS: [&str; 6] = [
+        "/registry/src/",
+        "/git/checkouts/",
+        "/pkg/mod/",
+        "/_deps/",
+        "/.conan",
+        "/vcpkg_installed/",
+    ];
+    const SYSTEM_LIBRARIES: [&str; 6] =
+        ["libc.so", "libc-", "libm.so", "ld-", "libstdc++.", "libgcc_s."];
+    let text = path.to_string_lossy();
+    let library = binary.and_then(Path::file_name).unwrap_or_default().to_string_lossy();
+    let is_installed = binary.is_some_and(|binary| {
+        ["/usr/lib", "/usr/lib64", "/lib", "/lib64"].iter().any(|it| binary.starts_with(it))
+    });
+    if SYSTEM_SOURCES.iter().any(|folder| path.starts_with(folder))
+        || SYSTEM_PARTS.iter().any(|part| text.contains(part))
+        || SYSTEM_LIBRARIES.iter().any(|name| library.starts_with(name))
+    {
+        Owner::System
+    } else if is_installed || DEPENDENCY_PARTS.iter().any(|part| text.contains(part)) {
+        Owner::Dependency
+    } else {
+        Owner::User
+    }
+}

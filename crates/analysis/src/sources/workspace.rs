@@ -1,0 +1,71 @@
+//! Matching sources that were built elsewhere to the workspace's files, by the ends of their paths.
+
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
+
+use heatline_base::FxHashMap;
+
+use super::Owner;
+
+/// The search gives up in a folder this large, which is unlikely to be a project.
+const ENTRY_LIMIT: usize = 200_000;
+
+/// Fills the gaps in `found` for the user's own files. A match must be the longest from both
+/// sides: no other workspace file shares as much of the built path, and no other built path as
+/// much of the workspace file's.
+pub(super) fn match_by_suffix(
+    roots: &[&Path],
+    built: &[PathBuf],
+    owners: &[Owner],
+    found: &mut [Option<PathBuf>],
+) {
+    let mut searched: Vec<&Path> = Vec::new();
+    for &root in roots {
+        let missing: Vec<usize> = (0..built.len())
+            .filter(|&it| found[it].is_none() && owners[it] == Owner::User)
+            .collect();
+        if missing.is_empty() || searched.contains(&root) {
+            continue;
+        }
+        searched.push(root);
+        let candidates =
+            files_named(root, missing.iter().filter_map(|&index| built[index].file_name()));
+        for index in missing {
+            let path = &built[index];
+            let same_name = path.file_name().and_then(|name| candidates.get(name));
+            found[index] = closest(path, same_name.into_iter().flatten())
+                .filter(|local| closest(local, built.iter()) == Some(path))
+                .cloned();
+        }
+    }
+}
+
+fn files_named<'a>(
+    root: &Path,
+    names: impl Iterator<Item = &'a OsStr>,
+) -> FxHashMap<&'a OsStr, Vec<PathBuf>> {
+    let mut files: FxHashMap<_, _> = names.map(|name| (name, Vec::new())).collect();
+    for (count, entry) in ignore::Walk::new(root).flatten().enumerate() {
+        if count == ENTRY_LIMIT {
+            // What was not seen could make any match ambiguous.
+            return FxHashMap::default();
+        }
+        if let Some(paths) = files.get_mut(entry.file_name()) {
+            paths.push(entry.into_path());
+        }
+    }
+    files
+}
+
+/// The one among `others` that ends in the most components of `path`.
+fn closest<'a>(
+    path: &Path,
+    others: impl Iterator<Item = &'a PathBuf> + Clone,
+) -> Option<&'a PathBuf> {
+    let shared = |other: &Path| {
+        path.iter().rev().zip(other.iter().rev()).take_while(|(a, b)| a == b).count()
+    };
+    let most = others.clone().map(|other| shared(other)).max().filter(|&most| most > 0)?;
+    let mut best = others.filter(|other| shared(other) == most);
+    best.next().filter(|&first| best.all(|other| other == first))
+}

@@ -1,0 +1,292 @@
+//! A function's instructions, with their costs, source lines and inline frames.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use heatline_base::{FileAddress, FxHashMap, FxHashSet, Id, Interner};
+use heatline_debug_info::locate::Missing;
+use heatline_debug_info::{SourceFrame, Symbol, demangle};
+use heatline_profile::Module;
+
+use super::overview::overview;
+use crate::code::{self, Code, ElfCode};
+use crate::db::Db;
+use crate::frames::{Detail, FunctionKind, frames};
+use crate::loaded::{Loaded, loaded};
+use crate::recording::recorded;
+use crate::selected::selected;
+use crate::selection::View;
+use crate::tally::Keys;
+use crate::{
+    Costs, Database, Error, Overview, Result, Selection, SourceText, Syntax, names, sources,
+};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct ListingRequest {
+    /// A function's full name, or the same without its qualifiers and parameters.
+    pub symbol: String,
+    pub syntax: Syntax,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Listing {
+    /// `None` for a binary listed without a recording.
+    pub overview: Option<Overview>,
+    /// Each function of that name, by self cost descending.
+    pub functions: Vec<FunctionListing>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct FunctionListing {
+    pub symbol: String,
+    pub dso: String,
+    pub start: FileAddress,
+    pub instructions: Vec<InstructionRow>,
+    /// The text of those files in the frames that were found.
+    pub sources: BTreeMap<Arc<Path>, Arc<SourceText>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct InstructionRow {
+    pub address: FileAddress,
+    pub text: String,
+    /// The total of a call includes its callee.
+    pub costs: Costs,
+    /// It reads or writes memory.
+    pub memory: bool,
+    pub is_branch_target: bool,
+    /// Innermost first. All but the last were inlined.
+    pub frames: Vec<ListingFrame>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]
+pub struct ListingFrame {
+    pub symbol: Option<Arc<str>>,
+    pub file: Option<Arc<Path>>,
+    pub line: Option<u32>,
+    pub inlined: bool,
+    pub approximate: bool,
+}
+
+impl FunctionListing {
+    pub fn self_cost(&self) -> heatline_base::Cost {
+        self.instructions.iter().map(|row| row.costs.own).sum()
+    }
+}
+
+impl Database {
+    pub fn listing(&self, selection: &Selection, request: &ListingRequest) -> Result<Listing> {
+        let view = selection.view(self);
+        let loaded = loaded(self, view.source(self))?;
+        let (profile, entries) = (&loaded.profile, &selected(self, view)?.entries);
+        let overview = overview(self, view, Detail::Symbols)?.clone();
+        let origins = &recorded(self, view.source(self).recordings(self))?.origins;
+
+        let (mut functions, mut first_error) = (Vec::new(), None);
+        for (module, code, symbol) in find_functions(self, view, loaded, &request.symbol)? {
+            let folders = origins[module.index()].folder.as_slice();
+            let mut function =
+                match list(self, code, symbol, profile.modules[module].name(), folders, request) {
+                    Ok(function) => function,
+                    Err(error) => {
+                        first_error.get_or_insert(error);
+                        continue;
+                    }
+                };
+            let row_at = |address| {
+                function.instructions.partition_point(|row| row.address <= address).checked_sub(1)
+            };
+            let keys = Keys::new(profile.locations.values().map(|location| {
+                let address =
+                    (location.module == module).then(|| code.address_of(location.offset)).flatten();
+                [address.filter(|address| symbol.range().contains(address)).and_then(row_at)]
+            }));
+            for (key, costs) in keys.tally(profile, entries) {
+                function.instructions[keys.distinct[key]].costs = costs;
+            }
+            functions.push(function);
+        }
+        if functions.is_empty() {
+            let hint =
+                overview.warnings.first().map_or("prof-report lists the sampled ones", |it| it);
+            return Err(first_error
+                .unwrap_or(Error(format!("no function is named '{}'; {hint}", request.symbol))));
+        }
+        functions.sort_by_cached_key(|function| Reverse(function.self_cost()));
+        Ok(Listing { overview: Some(overview), functions })
+    }
+
+    /// Lists a function of an ELF file, with no recording.
+    pub fn binary_listing(&self, binary: &Path, request: &ListingRequest) -> Result<Listing> {
+        let code =
+            ElfCode::new(code::given_image(self, binary).map_err(|missing| match missing {
+                Missing::NotFound => Error::in_file(binary, "no such file"),
+                _ => Error(missing.to_string()),
+            })?);
+        let symbols = names::best(named_symbols(&code, &request.symbol));
+        if symbols.is_empty() {
+            return Err(Error::in_file(
+                binary,
+                format!("no function is named '{}'", request.symbol),
+            ));
+        }
+        let dso = binary.file_name().unwrap_or_default().to_string_lossy();
+        let functions = symbols
+            .into_iter()
+            .map(|symbol| list(self, &code, symbol, dso.to_string(), &[], request));
+        Ok(Listing { overview: None, functions: functions.collect::<Result<_>>()? })
+    }
+}
+
+type Located<'a> = (Id<Module>, &'a dyn Code, Symbol<'a>);
+
+/// Sampled functions of that name; else any of that name; else those that it was inlined into.
+fn find_functions<'db>(
+    db: &'db dyn Db,
+    view: View<'db>,
+    loaded: &'db Loaded,
+    wanted: &str,
+) -> Result<Vec<Located<'db>>> {
+    let among_frames = |detail| -> Result<Vec<Located<'db>>> {
+        let frames = frames(db, view.source(db), detail)?;
+        let fits = frames
+            .functions
+            .iter()
+            .map(|(id, it)| (id, it.mangled.as_ref().and_then(|name| fit(name, wanted))));
+        let named: FxHashSet<_> = names::best(fits).into_iter().collect();
+        let mut hosts = Interner::default();
+        for chain in frames
+            .chains()
+            .filter(|chain| chain.iter().any(|frame| named.contains(&frame.function)))
+        {
+            hosts.intern(chain[chain.len() - 1].function);
+        }
+        let locate = |&host| {
+            let function: &crate::frames::Function = &frames.functions[host];
+            let FunctionKind::Symbol { start } = function.kind else { return None };
+            let code = loaded.code(function.module)?;
+            Some((function.module, code, code.symbol_at(start)?))
+        };
+        Ok(hosts.values().filter_map(locate).collect())
+    };
+    let mut found = among_frames(Detail::Symbols)?;
+    if found.is_empty() {
+        found = among_frames(Detail::Lines)?;
+    }
+    if found.is_empty() {
+        let modules = loaded
+            .profile
+            .modules
+            .iter()
+            .filter_map(|(module, _)| Some((module, loaded.code(module)?)));
+        found = names::best(modules.flat_map(|(module, code)| {
+            named_symbols(code, wanted).map(move |(symbol, fit)| ((module, code, symbol), fit))
+        }));
+    }
+    Ok(found)
+}
+
+fn named_symbols<'a>(
+    code: &'a dyn Code,
+    wanted: &str,
+) -> impl Iterator<Item = (Symbol<'a>, Option<names::Fit>)> {
+    code.symbols().map(|symbol| (symbol, fit(symbol.name, wanted)))
+}
+
+fn fit(mangled: &[u8], wanted: &str) -> Option<names::Fit> {
+    if mangled == wanted.as_bytes() {
+        return Some(names::Fit::Exact);
+    }
+    // Demangling is slow, and a plain identifier appears in the mangled name as it is.
+    let last = wanted
+        .rsplit("::")
+        .next()
+        .filter(|last| last.chars().all(|it| it.is_ascii_alphanumeric() || it == '_'));
+    memchr::memmem::find(mangled, last.unwrap_or_default().as_bytes())?;
+    names::fit(&demangle(mangled), wanted)
+}
+
+/// The listing, as yet without costs.
+fn list(
+    db: &dyn Db,
+    code: &dyn Code,
+    symbol: Symbol<'_>,
+    dso: String,
+    folders: &[PathBuf],
+    request: &ListingRequest,
+) -> Result<FunctionListing> {
+    let name = demangle(symbol.name);
+    let bytes = code.bytes_from(symbol.start).ok_or_else(|| {
+        Error(format!("the code of {name} in {dso} is not at hand; pass its binary with --symfs, or a vmlinux with -k"))
+    })?;
+    let mut disassembler = (code.disassembler(request.syntax)).ok_or_else(|| {
+        Error(format!("{dso} is for an architecture that heatline cannot disassemble"))
+    })?;
+    let body = code.body(symbol, &mut *disassembler).unwrap_or_default();
+    let addresses: Vec<_> =
+        body.instructions().iter().map(|instruction| instruction.address).collect();
+    let targets: FxHashSet<_> =
+        body.instructions().iter().filter_map(|instruction| instruction.target()).collect();
+    let lines = code.source_frames(&addresses).unwrap_or_else(|| vec![Vec::new(); addresses.len()]);
+
+    let mut paths = Interner::<&str>::default();
+    lines
+        .iter()
+        .flatten()
+        .filter_map(|frame| frame.file.as_deref())
+        .for_each(|path| _ = paths.intern(path));
+    let binary = code.image().map(|image| image.binary().path());
+    let (files, renumbered) = sources::locate(
+        db,
+        &paths.values().map(|&path| (path, binary)).collect::<Vec<_>>(),
+        folders,
+    );
+    let mut demangled = FxHashMap::<*const [u8], Arc<str>>::default();
+    let mut frame = |frame: &SourceFrame<'_>, function: Option<&[u8]>, inlined| ListingFrame {
+        symbol: function
+            .map(|name| demangled.entry(name).or_insert_with(|| demangle(name).into()).clone()),
+        file: frame.file.as_deref().and_then(|path| {
+            Some(files[renumbered[paths.find(&path)?.index()].index()].path.clone())
+        }),
+        line: frame.line,
+        inlined,
+        approximate: frame.approximate,
+    };
+    let labels = |address| {
+        let target = code.symbol_at(address)?;
+        let name = names::short(&demangle(target.name));
+        Some(if address == target.start {
+            name
+        } else {
+            format!("{name}+{:#x}", address - target.start)
+        })
+    };
+    let row = |(&address, lines): (&FileAddress, &Vec<SourceFrame<'_>>)| {
+        let bytes = &bytes[(address - symbol.start) as usize..];
+        let mut frames = Vec::new();
+        for (depth, line) in lines.iter().enumerate() {
+            let inlined = depth + 1 < lines.len();
+            frames.push(frame(
+                line,
+                if inlined { line.function } else { Some(symbol.name) },
+                inlined,
+            ));
+        }
+        InstructionRow {
+            address,
+            text: disassembler.text(bytes, address, &labels),
+            costs: Costs::default(),
+            memory: disassembler.accesses_memory(bytes),
+            is_branch_target: targets.contains(&address),
+            frames,
+        }
+    };
+    let instructions = addresses.iter().zip(&lines).map(row).collect();
+    let sources = files
+        .iter()
+        .filter_map(|file| Some((file.path.clone(), sources::text(db, &file.path)?)))
+        .collect();
+    Ok(FunctionListing { symbol: name, dso, start: symbol.start, instructions, sources })
+}

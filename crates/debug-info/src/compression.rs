@@ -1,0 +1,41 @@
+//! Unpacking compressed sections.
+
+use std::io::Read;
+
+use object::{CompressedData, CompressionFormat};
+
+/// No section is unpacked past this size.
+const SIZE_LIMIT: u64 = 8 << 30;
+/// deflate cannot exceed this ratio, and debug info under zstd comes nowhere near it. A header
+/// that claims more is damaged.
+const RATIO_LIMIT: u64 = 1032;
+
+fn limit(packed: &[u8]) -> u64 {
+    (packed.len() as u64 * RATIO_LIMIT).min(SIZE_LIMIT)
+}
+
+pub(crate) fn unpack_section(section: CompressedData<'_>) -> Option<Vec<u8>> {
+    let size = Some(section.uncompressed_size).filter(|&size| size <= limit(section.data))?;
+    let mut unpacked = Vec::new();
+    unpacked.try_reserve_exact(usize::try_from(size).ok()?).ok()?;
+    match section.format {
+        CompressionFormat::Zlib => {
+            let flush = flate2::FlushDecompress::Finish;
+            flate2::Decompress::new(true)
+                .decompress_vec(section.data, &mut unpacked, flush)
+                .ok()?;
+        }
+        CompressionFormat::Zstandard => {
+            let mut decoder = zstd::bulk::Decompressor::new().ok()?;
+            decoder.decompress_to_buffer(section.data, &mut unpacked).ok()?;
+        }
+        _ => return None,
+    }
+    (unpacked.len() as u64 == size).then_some(unpacked)
+}
+
+pub(crate) fn unpack_xz(packed: &[u8]) -> Option<Vec<u8>> {
+    let mut unpacked = Vec::new();
+    lzma_rust2::XzReader::new(packed, true).take(limit(packed)).read_to_end(&mut unpacked).ok()?;
+    Some(unpacked)
+}

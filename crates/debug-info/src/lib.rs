@@ -1,0 +1,28 @@
+//! Symbols, source lines and inline frames from ELF and DWARF, and finding the files that hold
+//! them.
+//!
+//! Only this crate knows gimli, object and addr2line. It knows nothing of samples. Everything
+//! costly is done on first use, so opening a binary is cheap.
+
+mod call_frames;
+mod compression;
+mod demangle;
+mod dwarf;
+mod elf;
+mod elf_symbols;
+pub mod host;
+mod image;
+mod kallsyms;
+pub mod locate;
+mod plt;
+mod symbolizer;
+mod symbols;
+
+pub use call_frames::{CallFrames, FrameSection};
+pub use demangle::demangle;
+pub use dwarf::DebugInfo;
+pub use elf::{Elf, ElfError};
+pub use image::Image;
+pub use kallsyms::Kallsyms;
+pub use symbolizer::{Neighbourhood, SourceFrame, Symbolizer};
+pub use symbols::{Binding, Symbol, SymbolTable, SymbolTableBuilder};

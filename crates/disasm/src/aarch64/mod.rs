@@ -1,0 +1,77 @@
+//! aarch64. Control flow is read from the fixed-width encoding; capstone gives the text.
+
+use capstone::prelude::*;
+use heatline_base::FileAddress;
+
+use crate::{Disassembler, Flow, Instruction, Labels};
+
+pub(crate) struct Aarch64(Capstone);
+
+impl Aarch64 {
+    pub(crate) fn new() -> Option<Aarch64> {
+        Capstone::new().arm64().mode(arch::arm64::ArchMode::Arm).build().ok().map(Aarch64)
+    }
+}
+
+fn word(code: &[u8]) -> Option<u32> {
+    code.first_chunk().map(|bytes| u32::from_le_bytes(*bytes))
+}
+
+fn flow(word: u32, address: FileAddress) -> Flow {
+    // A signed count of instructions, `width` bits long from bit `low`.
+    let target = |low: u32, width: u32| {
+        let count = (word << (32 - low - width)).cast_signed() >> (32 - width);
+        FileAddress(address.0.wrapping_add_signed(4 * i64::from(count)))
+    };
+    match word >> 24 {
+        0x14..=0x17 => Flow::Jump(Some(target(0, 26))),
+        0x94..=0x97 => Flow::Call(Some(target(0, 26))),
+        0x54 | 0x34 | 0x35 | 0xb4 | 0xb5 => Flow::Branch(target(5, 19)),
+        0x36 | 0x37 | 0xb6 | 0xb7 => Flow::Branch(target(5, 14)),
+        0xd6 | 0xd7 => match word >> 21 & 7 {
+            0 => Flow::Jump(None),
+            1 => Flow::Call(None),
+            _ => Flow::Return,
+        },
+        0xd4 if word >> 21 & 7 == 0 => Flow::SystemCall,
+        0xd4 | 0x00 => Flow::Stop,
+        _ => Flow::Next,
+    }
+}
+
+impl Disassembler for Aarch64 {
+    fn decode(&mut self, code: &[u8], address: FileAddress) -> Instruction {
+        Instruction {
+            address,
+            length: 4,
+            flow: word(code).map_or(Flow::Invalid, |word| flow(word, address)),
+            repeats: false,
+            is_nop: word(code) == Some(0xd503_201f),
+        }
+    }
+
+    fn text(&mut self, code: &[u8], address: FileAddress, labels: Labels<'_>) -> String {
+        let label = self.decode(code, address).target().and_then(labels);
+        let decoded = self.0.disasm_count(code, address.0, 1);
+        let Some(instruction) = decoded.iter().flat_map(|all| all.iter()).next() else {
+            return format!(".inst  {:#010x}", word(code).unwrap_or(0));
+        };
+        let mut operands = instruction.op_str().unwrap_or_default().to_owned();
+        if let (Some(label), Some(last)) = (label, operands.rfind('#')) {
+            operands.replace_range(last.., &label);
+        }
+        format!("{:<6} {operands}", instruction.mnemonic().unwrap_or_default())
+            .trim_end()
+            .to_owned()
+    }
+
+    fn accesses_memory(&mut self, code: &[u8]) -> bool {
+        word(code).is_some_and(|word| {
+            let is_load_or_store = word & 0x0a00_0000 == 0x0800_0000;
+            let is_sve_memory = word & 0x9e00_0000 == 0x8400_0000;
+            let is_prefetch =
+                word & 0xfec0_0000 == 0xf880_0000 && word & 0x0120_0c00 != 0x0020_0000;
+            is_load_or_store && !is_prefetch || is_sve_memory
+        })
+    }
+}

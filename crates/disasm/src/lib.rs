@@ -1,0 +1,57 @@
+//! Decodes and prints instructions, and follows control flow within a function.
+//!
+//! Only this crate knows iced and capstone. iced decodes x86 because it is ten times faster and
+//! knows newer extensions; capstone serves the other architectures.
+
+mod aarch64;
+mod body;
+mod instruction;
+mod x86;
+
+use heatline_base::{Arch, FileAddress};
+
+pub use body::Body;
+pub use instruction::{Flow, Instruction};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub enum Syntax {
+    #[default]
+    Att,
+    Intel,
+}
+
+/// Names an address for a branch or an operand, as `symbol+0x10`.
+pub type Labels<'a> = &'a dyn Fn(FileAddress) -> Option<String>;
+
+/// One architecture's decoder and printer. Each thread needs its own.
+pub trait Disassembler {
+    /// Decodes the instruction at the start of `code`, which is not empty. Bytes that are no
+    /// instruction give one with [`Flow::Invalid`].
+    fn decode(&mut self, code: &[u8], address: FileAddress) -> Instruction;
+
+    fn text(&mut self, code: &[u8], address: FileAddress, labels: Labels<'_>) -> String;
+
+    fn decode_all(&mut self, code: &[u8], start: FileAddress) -> Vec<Instruction> {
+        let mut instructions = Vec::new();
+        let mut offset = 0;
+        while offset < code.len() {
+            let instruction = self.decode(&code[offset..], start + offset as u64);
+            offset += usize::from(instruction.length);
+            instructions.push(instruction);
+        }
+        instructions
+    }
+
+    /// Whether the instruction at the start of `code` reads or writes memory.
+    fn accesses_memory(&mut self, code: &[u8]) -> bool;
+}
+
+/// `None` for an architecture that cannot be decoded.
+pub fn disassembler(arch: Arch, syntax: Syntax) -> Option<Box<dyn Disassembler>> {
+    match arch {
+        Arch::X86_64 => Some(Box::new(x86::X86::new(64, syntax))),
+        Arch::X86 => Some(Box::new(x86::X86::new(32, syntax))),
+        Arch::Aarch64 => Some(Box::new(aarch64::Aarch64::new()?)),
+        Arch::Arm | Arch::S390x => None,
+    }
+}

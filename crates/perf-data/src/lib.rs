@@ -1,0 +1,46 @@
+//! Reads `perf.data`: files, pipes and `--threads` directories, compressed or not, in either byte
+//! order, from perf and from simpleperf.
+//!
+//! This crate takes bytes and does no I/O. It copies no sample and sorts nothing: records come in
+//! file order, and a caller that needs time order arranges it.
+
+mod attr;
+mod features;
+mod header;
+mod names;
+mod record;
+mod sample;
+mod stream;
+
+pub use attr::{Attr, Event, Events};
+pub use features::{BuildIdEntry, Feature, Features};
+pub use header::PerfData;
+pub use record::{Comm, CpuMode, Fork, Ksymbol, Mmap, Origin, RawRecord, Record, kind};
+pub use sample::{Branch, Branches, ChainEntry, Counter, Registers, Sample};
+pub use stream::{Chunk, Scan};
+
+/// Why nothing can be read from a file.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Error {
+    #[error("the file is empty")]
+    Empty,
+    #[error("not a perf.data file (it does not start with PERFILE2)")]
+    Foreign,
+    #[error("the file is cut short or damaged in its {0}")]
+    Damaged(&'static str),
+    #[error("the recording describes no events")]
+    NoEvents,
+}
+
+/// Why part of a file could not be read.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Warning {
+    #[error("the recorder was killed or is still running; showing the samples written so far")]
+    Unfinished,
+    #[error("the recording is cut short; showing the samples that it holds")]
+    CutShort,
+    #[error("the record at byte {0} is damaged; showing the samples before it")]
+    DamagedRecord(u64),
+    #[error("the compressed data at byte {0} is damaged; showing the samples before it")]
+    DamagedCompression(u64),
+}

@@ -1,0 +1,125 @@
+//! Costs by stack, event, thread and CPU.
+
+use heatline_base::{Cost, FileOffset, FxIndexMap, Id, Interner};
+
+use crate::Module;
+
+#[derive(Clone, Debug, Default)]
+pub struct Profile {
+    pub events: Interner<Event>,
+    pub modules: Interner<Module>,
+    pub threads: Interner<Thread>,
+    pub locations: Interner<Location>,
+    pub stacks: Interner<Stack>,
+    pub costs: FxIndexMap<Entry, Cost>,
+    pub warnings: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Event {
+    pub name: String,
+    pub unit: Unit,
+}
+
+/// What a period counts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Unit {
+    Nanoseconds,
+    Count,
+}
+
+/// A thread under one name. A renamed thread is another `Thread`.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Thread {
+    pub pid: i32,
+    pub tid: i32,
+    pub comm: String,
+}
+
+/// A byte of an instruction. A return address has been stepped back into its call.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Location {
+    pub module: Id<Module>,
+    pub offset: FileOffset,
+}
+
+/// The callers of a sampled instruction. Leaves are kept apart from them because many leaves
+/// share one list of callers.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Stack {
+    /// Innermost first.
+    pub callers: Box<[Id<Location>]>,
+    pub end: StackEnd,
+}
+
+/// Why a stack has no further frame.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum StackEnd {
+    /// The recording has no call graphs.
+    NotRecorded,
+    /// There is no caller.
+    Root,
+    /// The kernel's walk of frame pointers stopped. Only the last frame's unwind rule can tell
+    /// whether that was the root.
+    FramePointers,
+    /// The LBR holds no more, with the same doubt.
+    Lbr,
+    /// The caller's frame lies beyond the part of the stack that was copied.
+    CopyTooSmall,
+    /// The kernel could not copy the stack, as when its top page is not present.
+    CopyFailed,
+    MissingBinary,
+    NoUnwindRule,
+    UnsupportedArch,
+}
+
+/// What the samples that are summed together have in common.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Entry {
+    pub leaf: Id<Location>,
+    pub stack: Id<Stack>,
+    pub event: Id<Event>,
+    pub thread: Id<Thread>,
+    pub cpu: Option<u32>,
+    /// An interrupt took the sample, so `leaf` is the instruction after the costly one.
+    pub skids: bool,
+}
+
+impl Profile {
+    pub fn add(&mut self, entry: Entry, cost: Cost) {
+        *self.costs.entry(entry).or_default() += cost;
+    }
+
+    /// Adds all of `other`. Events of different names stay apart.
+    pub fn absorb(&mut self, other: &Profile) {
+        fn translate<T: std::hash::Hash + Eq>(
+            ours: &mut Interner<T>,
+            theirs: impl Iterator<Item = T>,
+        ) -> impl Fn(Id<T>) -> Id<T> {
+            let ids: Vec<_> = theirs.map(|value| ours.intern(value)).collect();
+            move |id| ids[id.index()]
+        }
+        let event = translate(&mut self.events, other.events.values().cloned());
+        let module = translate(&mut self.modules, other.modules.values().cloned());
+        let thread = translate(&mut self.threads, other.threads.values().cloned());
+        let locations =
+            other.locations.values().map(|&it| Location { module: module(it.module), ..it });
+        let location = translate(&mut self.locations, locations);
+        let stacks = other.stacks.values().map(|stack| Stack {
+            callers: stack.callers.iter().map(|&caller| location(caller)).collect(),
+            end: stack.end,
+        });
+        let stack = translate(&mut self.stacks, stacks);
+        for (&entry, &cost) in &other.costs {
+            let entry = Entry {
+                leaf: location(entry.leaf),
+                stack: stack(entry.stack),
+                event: event(entry.event),
+                thread: thread(entry.thread),
+                ..entry
+            };
+            *self.costs.entry(entry).or_default() += cost;
+        }
+        self.warnings.extend_from_slice(&other.warnings);
+    }
+}

@@ -1,0 +1,115 @@
+//! The tables of `prof-report` and `annotate`.
+
+use std::io::{self, Write};
+
+use heatline_analysis::{Annotation, CallTree, Columns, Direction, Listing, Place, Report};
+
+use super::{COST_TITLES, Table};
+
+/// Code without a line is known by its function, so lines bring those columns too.
+fn place_titles(columns: Columns) -> impl Iterator<Item = &'static str> {
+    let named = columns.symbol || columns.line;
+    let titles = [
+        (columns.line, "file"),
+        (columns.line, "line"),
+        (columns.dso || columns.line, "dso"),
+        (named, "symbol"),
+        (named, "address"),
+        (named, "inlined"),
+    ];
+    titles.into_iter().filter_map(|(is_shown, title)| is_shown.then_some(title))
+}
+
+fn write_place(table: &mut Table<impl Write>, place: &Place, columns: Columns) -> io::Result<()> {
+    if columns.line {
+        table.text(place.file.as_ref().map(|path| path.to_string_lossy()).as_deref())?;
+        table.value(place.line)?;
+    }
+    if columns.dso || columns.line {
+        table.text(place.dso.as_deref())?;
+    }
+    if columns.symbol || columns.line {
+        table.text(place.symbol.as_deref())?;
+        table.value(place.address)?;
+        table.value(Some(place.inlined))?;
+    }
+    Ok(())
+}
+
+pub fn report(out: &mut impl Write, report: &Report) -> io::Result<()> {
+    let request = report.request;
+    let threads =
+        [(request.comm, "comm"), (request.pid, "pid"), (request.tid, "tid"), (request.cpu, "cpu")];
+    let threads = threads.into_iter().filter_map(|(is_shown, title)| is_shown.then_some(title));
+    let mut table =
+        Table::new(out, threads.chain(place_titles(request.columns)).chain(COST_TITLES))?;
+    for row in &report.rows {
+        if request.comm {
+            table.text(row.comm.as_deref())?;
+        }
+        row.pid.into_iter().chain(row.tid).try_for_each(|id| table.value(Some(id)))?;
+        if request.cpu {
+            table.value(row.cpu)?;
+        }
+        write_place(&mut table, &row.place, request.columns)?;
+        table.costs(row.costs, report.overview.whole)?;
+        table.end_row()?;
+    }
+    table.finish()
+}
+
+pub fn call_trees(out: &mut impl Write, trees: &[CallTree]) -> io::Result<()> {
+    let columns = Columns { dso: true, symbol: true, line: true, inline: true };
+    let mut table = Table::new(
+        out,
+        ["tree", "depth"].into_iter().chain(place_titles(columns)).chain(COST_TITLES),
+    )?;
+    for tree in trees {
+        for node in &tree.nodes {
+            table.text(Some(if tree.direction == Direction::Callees {
+                "callees"
+            } else {
+                "callers"
+            }))?;
+            table.value(Some(node.depth))?;
+            write_place(&mut table, &node.place, columns)?;
+            table.costs(node.costs, tree.overview.whole)?;
+            table.end_row()?;
+        }
+    }
+    table.finish()
+}
+
+pub fn annotation(out: &mut impl Write, annotation: &Annotation) -> io::Result<()> {
+    let mut table = Table::new(out, ["file", "line"].into_iter().chain(COST_TITLES))?;
+    for file in &annotation.files {
+        for line in &file.lines {
+            table.text(Some(&file.path.to_string_lossy()))?;
+            table.value(Some(line.line))?;
+            table.costs(line.costs, annotation.overview.whole)?;
+            table.end_row()?;
+        }
+    }
+    table.finish()
+}
+
+pub fn listing(out: &mut impl Write, listing: &Listing) -> io::Result<()> {
+    let whole = listing.overview.as_ref().map(|overview| overview.whole).unwrap_or_default();
+    let mut table = Table::new(
+        out,
+        ["symbol", "address", "text", "file", "line"].into_iter().chain(COST_TITLES),
+    )?;
+    for function in &listing.functions {
+        for row in &function.instructions {
+            let innermost = row.frames.first();
+            table.text(Some(&function.symbol))?;
+            table.value(Some(row.address))?;
+            table.text(Some(&row.text))?;
+            table.text(innermost.and_then(|frame| frame.file.as_ref()?.to_str()))?;
+            table.value(innermost.and_then(|frame| frame.line))?;
+            table.costs(row.costs, whole)?;
+            table.end_row()?;
+        }
+    }
+    table.finish()
+}

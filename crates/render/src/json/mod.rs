@@ -1,0 +1,35 @@
+//! Results for programs: complete, with names in full and unknown values as null.
+
+mod listing;
+mod report;
+mod source;
+
+use std::io::{self, Write};
+
+use heatline_analysis::Overview;
+use serde::Serialize;
+
+pub use listing::listing;
+pub use report::report;
+pub use source::annotation;
+
+/// Raised when a key changes its meaning or goes away. New keys may appear at any time.
+const SCHEMA: u32 = 1;
+
+/// Writes the keys of `body` after those that every document has.
+pub(crate) fn document(
+    out: &mut impl Write,
+    overview: Option<&Overview>,
+    body: impl Serialize,
+) -> io::Result<()> {
+    #[derive(Serialize)]
+    struct Document<'a, T> {
+        schema: u32,
+        #[serde(flatten)]
+        overview: Option<&'a Overview>,
+        #[serde(flatten)]
+        body: T,
+    }
+    serde_json::to_writer(&mut *out, &Document { schema: SCHEMA, overview, body })?;
+    writeln!(out)
+}

@@ -1,0 +1,11 @@
+//! Writes analysis results as text, JSON and CSV. It computes nothing.
+//!
+//! Every string that comes from an input passes through [`printable`] on its way to a terminal,
+//! and through the CSV writer's guard on its way to a spreadsheet.
+
+pub mod csv;
+pub mod json;
+mod terminal;
+pub mod text;
+
+pub use terminal::{Terminal, printable};

@@ -1,0 +1,112 @@
+//! Instructions among their source lines and inline frames.
+
+use std::io::{self, Write};
+
+use heatline_analysis::{FunctionListing, Listing, ListingFrame};
+use heatline_base::Cost;
+use unicode_width::UnicodeWidthStr;
+
+use super::place::INLINED;
+use crate::terminal::{BOLD, DIM, PATH};
+use crate::{Terminal, printable};
+
+pub fn listing(out: &mut impl Write, terminal: &Terminal, listing: &Listing) -> io::Result<()> {
+    if let Some(overview) = &listing.overview {
+        super::overview(out, terminal, overview)?;
+    }
+    for (index, function) in listing.functions.iter().enumerate() {
+        if index > 0 {
+            writeln!(out)?;
+        }
+        write_function(
+            out,
+            terminal,
+            function,
+            listing.overview.as_ref().map(|overview| overview.whole),
+        )?;
+    }
+    Ok(())
+}
+
+fn write_function(
+    out: &mut impl Write,
+    terminal: &Terminal,
+    function: &FunctionListing,
+    whole: Option<Cost>,
+) -> io::Result<()> {
+    let dso = printable(&function.dso);
+    write!(
+        out,
+        "{} in {dso}",
+        terminal.paint(BOLD, terminal.name(&function.symbol, dso.width() + 20))
+    )?;
+    match whole {
+        Some(whole) => {
+            writeln!(out, ": {:.2}% self", function.self_cost().percent_of(whole))?;
+            writeln!(out, "{}", terminal.paint(BOLD, "  Total     Self"))?;
+        }
+        None => writeln!(out)?,
+    }
+    let margin = if whole.is_some() { 23 } else { 0 };
+    let most = function.instructions.iter().map(|row| row.costs.own).max().unwrap_or_default();
+    let mut previous: &[ListingFrame] = &[];
+    for row in &function.instructions {
+        // Only the frames that differ from those of the instruction above.
+        let same_line = |(a, b): &(&ListingFrame, &ListingFrame)| {
+            (&a.symbol, &a.file, a.line) == (&b.symbol, &b.file, b.line)
+        };
+        let unchanged =
+            row.frames.iter().rev().zip(previous.iter().rev()).take_while(same_line).count();
+        let unchanged = if row.frames.len() < previous.len() {
+            unchanged.min(row.frames.len().saturating_sub(1))
+        } else {
+            unchanged
+        };
+        for (depth, frame) in row.frames.iter().rev().enumerate().skip(unchanged) {
+            write_frame(out, terminal, function, frame, margin + 2 * depth.min(12))?;
+        }
+        previous = &row.frames;
+
+        if let Some(whole) = whole {
+            let (total, own) =
+                (terminal.percent(row.costs.total, whole), terminal.percent(row.costs.own, whole));
+            write!(out, "{total}  {own} {} ", terminal.bar(row.costs.own, most, whole))?;
+        }
+        let offset = format!("{:>8}", format!("+{:#x}", row.address - function.start));
+        let (style, arrow) = if row.is_branch_target { (BOLD, '▸') } else { (DIM, ' ') };
+        writeln!(out, "{} {arrow} {}", terminal.paint(style, offset), printable(&row.text))?;
+    }
+    Ok(())
+}
+
+fn write_frame(
+    out: &mut impl Write,
+    terminal: &Terminal,
+    function: &FunctionListing,
+    frame: &ListingFrame,
+    indent: usize,
+) -> io::Result<()> {
+    let file = frame
+        .file
+        .as_ref()
+        .and_then(|path| path.file_name())
+        .map_or("?".into(), |name| name.to_string_lossy());
+    let line = frame.line.map_or("?".to_owned(), |line| line.to_string());
+    let position =
+        format!("{}:{}{line}", printable(&file), if frame.approximate { "~" } else { "" });
+    let mut used = indent + position.width();
+    write!(out, "{:indent$}{}", "", terminal.paint(PATH, position))?;
+    if frame.inlined {
+        let name = heatline_analysis::shorten(
+            &printable(frame.symbol.as_deref().unwrap_or("[unknown]")),
+            40,
+        );
+        used += 1 + name.width() + INLINED.len();
+        write!(out, " {}", terminal.paint(DIM, name + INLINED))?;
+    }
+    let text = frame.file.as_ref().and_then(|path| function.sources.get(path)?.line(frame.line?));
+    match text.map(str::trim) {
+        None | Some("") => writeln!(out),
+        Some(text) => writeln!(out, "  {}", terminal.source(text, used + 2)),
+    }
+}

@@ -1,0 +1,14 @@
+//! Results for people to read.
+
+mod call_tree;
+mod listing;
+mod overview;
+mod place;
+mod report;
+mod source;
+
+pub use call_tree::call_tree;
+pub use listing::listing;
+pub use overview::overview;
+pub use report::report;
+pub use source::annotation;

@@ -1,0 +1,95 @@
+//! Source with the cost of each line beside it.
+
+use std::io::{self, Write};
+
+use heatline_analysis::{AnnotatedFile, Annotation, Excerpt, LineCost};
+use heatline_base::Cost;
+use unicode_width::UnicodeWidthStr;
+
+use crate::Terminal;
+use crate::terminal::{BOLD, DIM, PATH};
+
+pub fn annotation(
+    out: &mut impl Write,
+    terminal: &Terminal,
+    annotation: &Annotation,
+) -> io::Result<()> {
+    super::overview(out, terminal, &annotation.overview)?;
+    if annotation.excerpts.is_empty() {
+        return writeln!(
+            out,
+            "No sample has a source line. prof-report shows the cost of each function."
+        );
+    }
+    writeln!(out, "{}", terminal.paint(BOLD, "  Total     Self"))?;
+    let shown = |excerpt: &Excerpt| costed(&annotation.files[excerpt.file], excerpt);
+    let most = annotation.excerpts.iter().flat_map(shown).map(heat).max().unwrap_or_default();
+    for (index, excerpt) in annotation.excerpts.iter().enumerate() {
+        if index > 0 {
+            writeln!(out)?;
+        }
+        write_excerpt(
+            out,
+            terminal,
+            &annotation.files[excerpt.file],
+            excerpt,
+            most,
+            annotation.overview.whole,
+        )?;
+    }
+    Ok(())
+}
+
+fn costed<'a>(file: &'a AnnotatedFile, excerpt: &Excerpt) -> &'a [LineCost] {
+    let start = file.lines.partition_point(|cost| cost.line < *excerpt.lines.start());
+    &file.lines[start..file.lines.partition_point(|cost| cost.line <= *excerpt.lines.end())]
+}
+
+/// The bar shows what a line is to blame for, not what it merely calls.
+fn heat(cost: &LineCost) -> Cost {
+    cost.blamed.max(cost.costs.own)
+}
+
+fn write_excerpt(
+    out: &mut impl Write,
+    terminal: &Terminal,
+    file: &AnnotatedFile,
+    excerpt: &Excerpt,
+    most: Cost,
+    whole: Cost,
+) -> io::Result<()> {
+    let place = format!("{}:{}", terminal.path(&file.path), excerpt.hottest_line);
+    write!(out, "{}", terminal.paint(PATH.bold(), &place))?;
+    if let Some(function) = &excerpt.function {
+        write!(out, "  {}", terminal.name(function, place.width() + 2))?;
+    }
+    writeln!(out, "{}", if file.stale { "  (stale: changed since it was compiled)" } else { "" })?;
+
+    let costs = costed(file, excerpt);
+    let in_text = *excerpt.lines.start()
+        ..=file.text.as_ref().map_or(0, |text| text.line_count()).min(*excerpt.lines.end());
+    let beyond_text = costs.iter().map(|cost| cost.line).filter(|line| !in_text.contains(line));
+    let numbers: Vec<u32> = in_text.clone().chain(beyond_text).collect();
+    let digits = numbers.last().map_or(0, |last| last.to_string().len()).max(4);
+    for number in numbers {
+        let cost =
+            costs.binary_search_by_key(&number, |cost| cost.line).ok().map(|index| &costs[index]);
+        let shares = cost.map(|cost| cost.costs).unwrap_or_default();
+        let (total, own) =
+            (terminal.percent(shares.total, whole), terminal.percent(shares.own, whole));
+        let mark = if cost.is_some_and(|cost| cost.approximate) { '~' } else { ' ' };
+        let heat = cost.map(heat).unwrap_or_default();
+        let gutter = terminal.paint(DIM, format!("{number:>digits$} │"));
+        write!(out, "{total}  {own}{mark}{} {gutter}", terminal.bar(heat, most, whole))?;
+        let text = terminal.source(
+            file.text.as_ref().and_then(|text| text.line(number)).unwrap_or_default(),
+            digits + 26,
+        );
+        match text.as_str() {
+            "" => writeln!(out)?,
+            _ if heat.percent_of(whole) >= 3.0 => writeln!(out, " {}", terminal.paint(BOLD, text))?,
+            _ => writeln!(out, " {text}")?,
+        }
+    }
+    Ok(())
+}
