@@ -61,7 +61,28 @@ pub(crate) fn recorded<'db>(db: &'db dyn Db, recordings: Recordings<'db>) -> Res
     Ok(all)
 }
 
+/// A kind of recording, known by its first bytes.
+struct Kind {
+    magic: &'static [u8],
+    read: Reader,
+}
+
+type Reader = fn(&dyn Db, File, Option<&TimeRange>) -> Result<(Profile, Origin)>;
+
+const KINDS: &[Kind] = &[
+    Kind { magic: b"PERFILE2", read: read_perf_data },
+    // Recorded on a big-endian machine.
+    Kind { magic: b"2ELIFREP", read: read_perf_data },
+];
+
+/// What is of no known kind goes to the perf.data reader, which says what is wrong with it.
 fn read_profile(db: &dyn Db, file: File, time: Option<&TimeRange>) -> Result<(Profile, Origin)> {
+    let bytes = contents(db, file).unwrap_or_default();
+    let kind = KINDS.iter().find(|kind| bytes.starts_with(kind.magic));
+    kind.map_or(read_perf_data as Reader, |kind| kind.read)(db, file, time)
+}
+
+fn read_perf_data(db: &dyn Db, file: File, time: Option<&TimeRange>) -> Result<(Profile, Origin)> {
     let data = open_perf_data(db, file)?;
     kernel::prefetch_symbols(db, &data);
     let task = &db.shared().task;
