@@ -1,0 +1,18 @@
+//! One model of types, whatever described them. It knows neither DWARF nor BTF.
+//!
+//! A source implements [`TypeGraph`] and may lower each type when it is first asked for. Sources
+//! are not trusted: every walk here is bounded, so cycles and absurd sizes give "unknown".
+
+mod graph;
+mod layout;
+mod model;
+mod name;
+
+pub use graph::{TypeGraph, TypeTable};
+pub use layout::{Bits, CACHE_LINE, Field, Gap, Layout};
+pub use model::{
+    Encoding, Kind, Language, Member, Pointer, Record, RecordKind, Role, Signature, Type, TypeId,
+};
+
+/// The deepest nesting of members, aliases or declarators that is followed.
+pub const MAX_DEPTH: usize = 48;
