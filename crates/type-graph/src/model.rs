@@ -25,17 +25,30 @@ pub enum Kind {
     Void,
     /// Its description is absent or damaged.
     Unknown,
-    Scalar { size: u64, encoding: Encoding },
-    Pointer { target: TypeId, size: u64, style: Pointer },
+    Scalar {
+        size: u64,
+        encoding: Encoding,
+    },
+    Pointer {
+        target: TypeId,
+        size: u64,
+        style: Pointer,
+    },
     /// A flexible array has no count.
-    Array { element: TypeId, count: Option<u64> },
+    Array {
+        element: TypeId,
+        count: Option<u64>,
+    },
     Record(Record),
     /// A record whose members are given elsewhere, if at all.
     Declaration(RecordKind),
     /// A typedef.
     Alias(TypeId),
     /// `const`, `volatile` and the like. The qualifier may be empty.
-    Qualified { qualifier: &'static str, inner: TypeId },
+    Qualified {
+        qualifier: &'static str,
+        inner: TypeId,
+    },
     Function(Signature),
 }
 

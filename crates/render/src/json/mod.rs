@@ -1,5 +1,6 @@
 //! Results for programs: complete, with names in full and unknown values as null.
 
+mod layout;
 mod listing;
 mod report;
 mod source;
@@ -9,6 +10,7 @@ use std::io::{self, Write};
 use heatline_analysis::Overview;
 use serde::Serialize;
 
+pub use layout::layouts;
 pub use listing::listing;
 pub use report::report;
 pub use source::annotation;

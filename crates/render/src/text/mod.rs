@@ -1,6 +1,7 @@
 //! Results for people to read.
 
 mod call_tree;
+mod layout;
 mod listing;
 mod overview;
 mod place;
@@ -8,6 +9,7 @@ mod report;
 mod source;
 
 pub use call_tree::call_tree;
+pub use layout::layout;
 pub use listing::listing;
 pub use overview::overview;
 pub use report::report;
