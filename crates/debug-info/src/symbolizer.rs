@@ -25,6 +25,13 @@ pub struct SourceFrame<'a> {
     instance: Option<gimli::UnitOffset>,
 }
 
+impl<'a> SourceFrame<'a> {
+    /// A frame that something other than DWARF states.
+    pub fn stated(function: Option<&'a [u8]>, file: Option<Arc<str>>, line: Option<u32>) -> Self {
+        SourceFrame { function, file, line, approximate: false, instance: None }
+    }
+}
+
 /// Where to look for a real line near code that has none: first in its basic block, then in its
 /// function.
 pub struct Neighbourhood {

@@ -3,11 +3,15 @@
 //! A [`Profile`] holds addresses and no names, and grows with the number of distinct stacks
 //! rather than with the number of samples.
 
+mod described;
+mod label;
 mod model;
 mod module;
 pub mod perf;
 mod unwind;
 
+pub use described::{DescribedFrame, Description};
+pub use label::{Label, LabelValue};
 pub use model::{Entry, Event, Location, Profile, Stack, StackEnd, Thread, Unit};
 pub use module::{Anchor, Machine, Module, ModuleKind};
 pub use unwind::{RuleSection, UnwindInfo};

@@ -1,8 +1,8 @@
 //! Costs by stack, event, thread and CPU.
 
-use heatline_base::{Cost, FileOffset, FxIndexMap, Id, Interner};
+use heatline_base::{Cost, FileOffset, FxHashMap, FxIndexMap, Id, Interner};
 
-use crate::Module;
+use crate::{Description, Label, Module};
 
 #[derive(Clone, Debug, Default)]
 pub struct Profile {
@@ -10,6 +10,8 @@ pub struct Profile {
     pub modules: Interner<Module>,
     pub threads: Interner<Thread>,
     pub locations: Interner<Location>,
+    /// The frames of those locations that the recording names itself, as a pprof file does.
+    pub descriptions: FxHashMap<Id<Location>, Description>,
     pub stacks: Interner<Stack>,
     pub costs: FxIndexMap<Entry, Cost>,
     pub warnings: Vec<String>,
@@ -25,6 +27,7 @@ pub struct Event {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Unit {
     Nanoseconds,
+    Bytes,
     Count,
 }
 
@@ -34,6 +37,17 @@ pub struct Thread {
     pub pid: i32,
     pub tid: i32,
     pub comm: String,
+    /// In order of key.
+    pub labels: Vec<Label>,
+}
+
+impl Thread {
+    /// Stands for a process or thread id that is not known, as in perf.
+    pub const NO_ID: i32 = -1;
+
+    pub fn new(pid: i32, tid: i32, comm: String) -> Thread {
+        Thread { pid, tid, comm, labels: Vec::new() }
+    }
 }
 
 /// A byte of an instruction. A return address has been stepped back into its call.
@@ -92,19 +106,37 @@ impl Profile {
 
     /// Adds all of `other`. Events of different names stay apart.
     pub fn absorb(&mut self, other: &Profile) {
-        fn translate<T: std::hash::Hash + Eq>(
+        self.absorb_as(other, Module::clone, |location| location.offset, Thread::clone);
+    }
+
+    /// Like [`Self::absorb`], with what the modules, offsets and threads of `other` become here.
+    pub fn absorb_as(
+        &mut self,
+        other: &Profile,
+        module: impl Fn(&Module) -> Module,
+        offset: impl Fn(Location) -> FileOffset,
+        thread: impl Fn(&Thread) -> Thread,
+    ) {
+        fn translate<T: std::hash::Hash + Eq, I: Iterator<Item = T>>(
             ours: &mut Interner<T>,
-            theirs: impl Iterator<Item = T>,
-        ) -> impl Fn(Id<T>) -> Id<T> {
+            theirs: I,
+        ) -> impl Fn(Id<T>) -> Id<T> + use<T, I> {
             let ids: Vec<_> = theirs.map(|value| ours.intern(value)).collect();
             move |id| ids[id.index()]
         }
         let event = translate(&mut self.events, other.events.values().cloned());
-        let module = translate(&mut self.modules, other.modules.values().cloned());
-        let thread = translate(&mut self.threads, other.threads.values().cloned());
-        let locations =
-            other.locations.values().map(|&it| Location { module: module(it.module), ..it });
-        let location = translate(&mut self.locations, locations);
+        let module = translate(&mut self.modules, other.modules.values().map(module));
+        let thread = translate(&mut self.threads, other.threads.values().map(thread));
+        let locations: Vec<_> = (other.locations.iter())
+            .map(|(id, &theirs)| {
+                let ours = Location { module: module(theirs.module), offset: offset(theirs) };
+                match other.descriptions.get(&id) {
+                    Some(description) => self.describe(ours, description),
+                    None => self.locations.intern(ours),
+                }
+            })
+            .collect();
+        let location = |id: Id<Location>| locations[id.index()];
         let stacks = other.stacks.values().map(|stack| Stack {
             callers: stack.callers.iter().map(|&caller| location(caller)).collect(),
             end: stack.end,

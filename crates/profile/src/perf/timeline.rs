@@ -221,7 +221,7 @@ impl Timeline {
             None if tid == 0 => "swapper".to_owned(),
             None => format!(":{tid}"),
         };
-        (Thread { pid, tid, comm }, context, span)
+        (Thread::new(pid, tid, comm), context, span)
     }
 
     /// The module and offset of an address, if it was mapped.

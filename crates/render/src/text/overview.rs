@@ -12,6 +12,7 @@ pub fn overview(out: &mut impl Write, terminal: &Terminal, overview: &Overview) 
     let event = printable(overview.event.as_deref().unwrap_or("no event"));
     let amount = match overview.unit {
         Unit::Nanoseconds => format!("{:.3} s", whole.period as f64 / 1e9),
+        Unit::Bytes => format!("{} bytes", grouped(whole.period)),
         Unit::Count => format!("{} events", grouped(whole.period)),
     };
     writeln!(
