@@ -205,6 +205,8 @@ fn resolve<'a>(
     }
 }
 
+type FunctionIdentity = (*const [u8], FunctionKind, Id<Module>);
+
 #[derive(Default)]
 struct Builder {
     frames: Frames,
@@ -212,7 +214,7 @@ struct Builder {
     paths: Interner<Arc<str>>,
     owners: Vec<Id<Module>>,
     /// Names and paths are long and repeat, so they are first known by their place in memory.
-    known_functions: FxHashMap<(*const [u8], FunctionKind, Id<Module>), Id<Function>>,
+    known_functions: FxHashMap<FunctionIdentity, Id<Function>>,
     known_paths: FxHashMap<*const str, Id<SourceFile>>,
 }
 

@@ -1,0 +1,21 @@
+//! Runs heatline beside the tools that it replaces, and prints ratios and peak memory as Markdown.
+//!
+//! `cargo bench --bench peers [SUITE…]`. `HEATLINE_WORKLOADS` names what `benches/workloads/make`
+//! made, and the peers are found on `PATH`. A comparison whose input is absent says so.
+
+mod lines;
+mod measure;
+
+const SUITES: &[(&str, fn())] = &[
+    // One line for each suite.
+    ("lines", lines::run),
+];
+
+fn main() {
+    let wanted: Vec<String> = std::env::args().skip(1).filter(|it| !it.starts_with('-')).collect();
+    for (name, run) in SUITES {
+        if wanted.is_empty() || wanted.iter().any(|it| it == name) {
+            run();
+        }
+    }
+}

@@ -1,0 +1,20 @@
+//! Comparisons with other people's recordings, real workloads and the reference tools.
+//!
+//! Each module lists its tests. One whose input is absent shows as ignored, never as passed.
+//! `HEATLINE_CORPUS` names the corpus, `HEATLINE_WORKLOADS` what `benches/workloads/make` made,
+//! and the reference tools are found on `PATH`.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod needs;
+mod perf_data;
+
+fn main() {
+    let suites = [
+        // One line for each module.
+        perf_data::tests(),
+    ];
+    let tests = suites.into_iter().flatten().collect();
+    libtest_mimic::run(&libtest_mimic::Arguments::from_args(), tests).exit();
+}
