@@ -9,11 +9,13 @@ mod support;
 
 mod needs;
 mod perf_data;
+mod workloads;
 
 fn main() {
     let suites = [
         // One line for each module.
         perf_data::tests(),
+        workloads::tests(),
     ];
     let tests = suites.into_iter().flatten().collect();
     libtest_mimic::run(&libtest_mimic::Arguments::from_args(), tests).exit();

@@ -39,12 +39,12 @@ pub fn tool(name: &str, folder: impl AsRef<Path>) -> Command {
 
 /// Runs `heatline NAME ARGUMENTS` in `folder`.
 pub fn heatline(name: &str, folder: impl AsRef<Path>, arguments: &[impl AsRef<OsStr>]) -> Outcome {
-    run(tool(name, folder).args(arguments))
+    run(tool(name, &folder).args(arguments))
 }
 
 /// The document that `heatline NAME ARGUMENTS --format json` prints.
 pub fn json(name: &str, folder: impl AsRef<Path>, arguments: &[impl AsRef<OsStr>]) -> Value {
-    run(tool(name, folder).args(arguments).args(["--format", "json"])).json()
+    run(tool(name, &folder).args(arguments).args(["--format", "json"])).json()
 }
 
 pub fn run(command: &mut Command) -> Outcome {
