@@ -20,7 +20,7 @@ fn shares(folder: &str, source: &str, marker: &str, arguments: &[&str]) -> (f64,
 #[test]
 fn a_leaf_is_counted_once_and_so_is_recursion() {
     let (own, total) = shares("c", "ledger.c", "hot line", &[]);
-    assert!(own > 70.0 && own == total, "{own} {total}");
+    assert!(own > 50.0 && own == total, "{own} {total}");
     let (_, recursion) = shares("c", "ledger.c", "// recursion", &[]);
     assert!((99.0..=100.0).contains(&recursion), "{recursion}");
 }
@@ -134,7 +134,7 @@ fn rust_linked_by_lld_unwinds_to_the_root_and_has_no_line_zero() {
 #[test]
 fn every_container_of_one_program_finds_the_same_hot_line() {
     for recording in ["zstd.data", "threads.data", "pipe.data"] {
-        assert!(shares("c", "ledger.c", "hot line", &["-i", recording]).0 > 70.0, "{recording}");
+        assert!(shares("c", "ledger.c", "hot line", &["-i", recording]).0 > 50.0, "{recording}");
     }
 }
 

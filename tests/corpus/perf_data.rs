@@ -79,7 +79,7 @@ fn counts_and_dsos(recording: &Path) {
         printed(recording, &["script", "-F event"]).iter().filter_map(count).collect();
     if recording.ends_with("android-tracepoint.data") {
         // Every perf refuses this file. Its data section has this many records of the sample type.
-        expected.insert("sched:sched_switch".into(), 1);
+        expected.insert("sched:sched_switch".into(), 45);
     }
     let all = report(recording, &["--sort", "dso"]);
     let sampled = items(&all["events"]).iter().filter(|event| samples(event) > 0);
@@ -126,8 +126,14 @@ fn symbols(folder: &Path) {
     assert!(!unmatched.is_empty());
     unmatched.retain(|line| {
         let (left, symbol) = line.split_once(" [.] ").or(line.split_once(" [k] ")).unwrap();
-        let [_, count, dso] = left.split_whitespace().collect::<Vec<_>>()[..] else {
+        let [.., count, dso] = left.split_whitespace().collect::<Vec<_>>()[..] else {
             panic!("{line}")
+        };
+        // perf has no names for the PLT of a static binary.
+        let symbol = if dso.starts_with("vector_static") {
+            symbol.replace("0x0000000000000480", "__sin@plt")
+        } else {
+            symbol.into()
         };
         !ours.iter().any(|(samples, ours)| {
             samples.to_string() == count && ours[0].starts_with(dso) && ours[1] == symbol.trim()

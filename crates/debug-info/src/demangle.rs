@@ -22,7 +22,30 @@ fn rust(mangled: &str) -> Option<String> {
 }
 
 fn cpp(mangled: &str) -> Option<String> {
-    mangled.starts_with("_Z").then(|| cpp_demangle::Symbol::new(mangled).ok()?.demangle().ok())?
+    let symbol = mangled.starts_with("_Z").then(|| cpp_demangle::Symbol::new(mangled).ok())??;
+    let suffixes = [
+        ("(unsigned long)", "ul"),
+        ("(unsigned int)", "u"),
+        ("(long)", "l"),
+        ("(unsigned long long)", "ull"),
+        ("(long long)", "ll"),
+    ];
+    Some(suffixes.into_iter().fold(symbol.demangle().ok()?, with_suffix))
+}
+
+/// Writes `(unsigned long)64` as `64ul`, which is how gdb, c++filt and perf show it.
+fn with_suffix(mut name: String, (cast, suffix): (&str, &str)) -> String {
+    let casts: Vec<_> = name.rmatch_indices(cast).map(|(at, _)| at).collect();
+    for at in casts {
+        let after = &name[at + cast.len()..];
+        let length = after.len()
+            - after.trim_start_matches(|it: char| it.is_ascii_digit() || it == '-').len();
+        if length > 0 {
+            name.insert_str(at + cast.len() + length, suffix);
+            name.replace_range(at..at + cast.len(), "");
+        }
+    }
+    name
 }
 
 #[cfg(test)]
@@ -34,6 +57,7 @@ mod tests {
             ("_Znwm@plt", "operator new(unsigned long)@plt"),
             ("_ZN4shop5total17h0123456789abcdefE", "shop::total"),
             ("_RNvCs1234_4shop5total", "shop::total"),
+            ("_Z4fillILm64ELln1EEvm", "void fill<64ul, -1l>(unsigned long)"),
             ("i", "i"),
         ] {
             assert_eq!(super::demangle(mangled.as_bytes()), readable);

@@ -33,6 +33,8 @@ impl Kallsyms {
                     Some(name) => modules.entry(String::from_utf8_lossy(name).into()).or_default(),
                 };
                 let limit = FileAddress(line.address.0.saturating_add(SIZE_LIMIT));
+                // Of several names for one address, perf shows the last.
+                table.remove_last_at(line.address);
                 table.add_unsized(line.name, line.address, limit, line.binding);
             }
         }

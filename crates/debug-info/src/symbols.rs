@@ -85,6 +85,11 @@ impl SymbolTableBuilder {
         self.push(name, start..limit, binding, false);
     }
 
+    /// Takes back the last symbol if it starts at `start`.
+    pub(crate) fn remove_last_at(&mut self, start: FileAddress) {
+        self.0.entries.pop_if(|last| last.start == start);
+    }
+
     fn push(&mut self, name: &[u8], range: Range<FileAddress>, binding: Binding, has_size: bool) {
         let SymbolTable { entries, names } = &mut self.0;
         let Ok(name_end) = u32::try_from(names.len() + name.len()) else { return };

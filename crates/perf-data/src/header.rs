@@ -155,7 +155,9 @@ impl PerfData {
             let listed =
                 names_by_config.get(&attr.config).filter(|_| attr.kind == Attr::TRACEPOINT);
             event.name = (listed.cloned())
-                .or_else(|| self.features.simpleperf_name(attr))
+                .or_else(|| {
+                    self.features.simpleperf_name(attr).filter(|_| attr.kind > Attr::SOFTWARE)
+                })
                 .unwrap_or_else(|| names::from_attr(attr));
         }
     }

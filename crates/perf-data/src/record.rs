@@ -77,7 +77,10 @@ impl<'a> RawRecord<'a> {
         let body = after.take(body_size).ok_or(BadRecord::Incomplete)?;
         let payload_size = match kind {
             kind::AUXTRACE => { body }.u64().ok_or(BadRecord::Damaged)?,
-            kind::TRACING_DATA => { body }.u32().ok_or(BadRecord::Damaged)?.into(),
+            // simpleperf once counted the data in the record's own size.
+            kind::TRACING_DATA if body_size <= 8 => {
+                { body }.u32().ok_or(BadRecord::Damaged)?.into()
+            }
             _ => 0,
         };
         let payload = after.bytes(payload_size).ok_or(BadRecord::Incomplete)?;

@@ -128,6 +128,10 @@ impl Timeline {
     fn map(&mut self, time: u64, mmap: Mmap<'_>, build_ids: &FxHashMap<&str, &BuildId>) {
         let in_kernel = mmap.mode == CpuMode::Kernel || mmap.pid == -1;
         let (kind, path) = classify(&mmap, in_kernel);
+        if kind == (ModuleKind::KernelModule { start: RuntimeAddress(0) }) {
+            // The recorder was not allowed to see where this module is.
+            return;
+        }
         let listed = || match kind {
             // With a vmlinux at hand, perf lists the kernel under that file's path.
             ModuleKind::Kernel { .. } => build_ids.get(path).or_else(|| {
