@@ -7,3 +7,4 @@ mod aarch64;
 mod bad_input;
 mod costs;
 mod formats;
+mod incremental;

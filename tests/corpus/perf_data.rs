@@ -78,8 +78,8 @@ fn counts_and_dsos(recording: &Path) {
     let mut expected: BTreeMap<_, _> =
         printed(recording, &["script", "-F event"]).iter().filter_map(count).collect();
     if recording.ends_with("android-tracepoint.data") {
-        // Every perf refuses this file. Its data section has this many records of the sample type.
-        expected.insert("sched:sched_switch".into(), 45);
+        // Every perf refuses this file. Its sample records carry these events' ids this often.
+        expected.extend([("cycles".into(), 14), ("sched:sched_switch".into(), 31)]);
     }
     let all = report(recording, &["--sort", "dso"]);
     let sampled = items(&all["events"]).iter().filter(|event| samples(event) > 0);

@@ -84,6 +84,8 @@ pub enum StackEnd {
     CopyFailed,
     MissingBinary,
     NoUnwindRule,
+    /// The rule gave a return address that is in no code.
+    StrayReturnAddress,
     UnsupportedArch,
 }
 

@@ -226,7 +226,7 @@ impl<'a> Steps<'a> {
                 self.known.insert(place, Step::End(StackEnd::Root));
                 StackEnd::Root
             }
-            _ => StackEnd::NoUnwindRule,
+            _ => StackEnd::StrayReturnAddress,
         }
     }
 }

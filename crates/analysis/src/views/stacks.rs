@@ -27,6 +27,7 @@ pub enum Truncation {
     CopyFailed,
     MissingBinary,
     NoUnwindRule,
+    StrayReturnAddress,
     UnsupportedArch,
 }
 
@@ -49,6 +50,9 @@ impl Truncation {
             }
             Truncation::NoUnwindRule => {
                 "they pass through code without unwind tables; build with -fasynchronous-unwind-tables"
+            }
+            Truncation::StrayReturnAddress => {
+                "their registers do not fit their address, as happens with precise events; record without :p or :P"
             }
             Truncation::UnsupportedArch => {
                 "DWARF stacks are unwound only on x86-64 and aarch64; record with frame pointers"
@@ -90,9 +94,11 @@ impl Stacks {
                 StackEnd::CopyFailed => Some(Truncation::CopyFailed),
                 StackEnd::MissingBinary => Some(Truncation::MissingBinary),
                 StackEnd::NoUnwindRule => Some(Truncation::NoUnwindRule),
+                StackEnd::StrayReturnAddress => Some(Truncation::StrayReturnAddress),
                 StackEnd::UnsupportedArch => Some(Truncation::UnsupportedArch),
             };
-            let outermost = stack.callers.iter().rev().chain([&entry.leaf]).take(3);
+            // Start-up code keeps no frame pointer, so a stray frame can follow it.
+            let outermost = stack.callers.iter().rev().chain([&entry.leaf]).take(2);
             let reason = reason.and_then(|reason| match outermost.map(|&it| role(it)).max() {
                 Some(Role::Root) => None,
                 Some(Role::StartUp) => Some(Truncation::InStartUpCode),
@@ -118,25 +124,24 @@ enum Role {
 }
 
 fn role(loaded: &Loaded, location: Id<Location>) -> Role {
-    const START_UP: [&[u8]; 4] =
-        [b"main", b"start_thread", b"__libc_start_call_main", b"runtime.goexit.abi0"];
+    const START_UP: [&[u8]; 8] = [
+        b"main",
+        b"start_thread",
+        b"__libc_start_call_main",
+        b"clone",
+        b"__clone",
+        b"clone3",
+        b"__clone3",
+        b"runtime.goexit.abi0",
+    ];
     let Location { module, offset } = loaded.profile.locations[location];
-    let role = loaded.code(module).and_then(|code| {
+    let in_process = loaded.code(module).filter(|_| !loaded.profile.modules[module].in_kernel());
+    let role = in_process.and_then(|code| {
         let (image, address) = (code.image()?, code.address_of(offset)?);
-        let name = image.symbol_at(address).map(|symbol| symbol.name);
-        // Reading a rule is slow, and only hand-written entry points have no caller.
-        let may_be_root = name.is_none_or(|name| {
-            name.starts_with(b"_") && !name.starts_with(b"_Z") && !name.starts_with(b"_R")
-                || name.starts_with(b"clone")
-                || name == b"thread_start"
-        });
-        if may_be_root
-            && !loaded.profile.modules[module].in_kernel()
-            && image.call_frames().is_outermost(address)
-        {
+        if image.call_frames().is_outermost(address) {
             return Some(Role::Root);
         }
-        START_UP.contains(&name?).then_some(Role::StartUp)
+        START_UP.contains(&image.symbol_at(address)?.name).then_some(Role::StartUp)
     });
     role.unwrap_or(Role::Ordinary)
 }

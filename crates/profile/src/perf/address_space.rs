@@ -6,13 +6,27 @@ use crate::Module;
 
 #[derive(Clone, Debug)]
 pub(super) struct Mapping {
-    pub(super) start: RuntimeAddress,
-    pub(super) end: RuntimeAddress,
-    pub(super) offset: FileOffset,
-    pub(super) module: Id<Module>,
+    start: RuntimeAddress,
+    end: RuntimeAddress,
+    pub(super) contents: Contents,
     /// Counted in changes to the address space. Processes report no unmapping, so most mappings
     /// last until a later one covers them.
-    pub(super) versions: std::ops::Range<u32>,
+    versions: std::ops::Range<u32>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Contents {
+    pub(super) module: Id<Module>,
+    /// The offset of the first byte.
+    pub(super) offset: FileOffset,
+    pub(super) is_code: bool,
+}
+
+impl Mapping {
+    #[inline]
+    pub(super) fn place_of(&self, address: RuntimeAddress) -> (Id<Module>, FileOffset) {
+        (self.contents.module, self.contents.offset + (address - self.start))
+    }
 }
 
 /// The mappings of the kernel, or of a process from one fork or exec to the next.
@@ -41,18 +55,11 @@ impl AddressSpace {
         time: u64,
         start: RuntimeAddress,
         length: u64,
-        offset: FileOffset,
-        module: Id<Module>,
+        contents: Contents,
     ) {
         self.changes.push(time);
         let end = RuntimeAddress(start.0.saturating_add(length));
-        self.mappings.push(Mapping {
-            start,
-            end,
-            offset,
-            module,
-            versions: self.version()..u32::MAX,
-        });
+        self.mappings.push(Mapping { start, end, contents, versions: self.version()..u32::MAX });
     }
 
     pub(super) fn unmap(&mut self, time: u64, start: RuntimeAddress, length: u64) {

@@ -66,7 +66,7 @@ impl Chain {
 
         if let Some(registers) = registers {
             writer.enter(CpuMode::User);
-            let resolve = |address| timeline.resolve(context, CpuMode::User, address);
+            let resolve = |address| timeline.resolve_code(context, CpuMode::User, address);
             unwinder.unwind(sample, registers, &resolve, |frame| {
                 writer.push(frame.address_for_lookup())
             })

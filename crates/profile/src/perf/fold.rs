@@ -230,7 +230,9 @@ impl<'a> Folder<'a> {
             return stack;
         }
         let mut frames: Vec<_> = (self.chain.frames())
-            .map(|(mode, address)| (mode, address, self.timeline.resolve(context, mode, address)))
+            .map(|(mode, address)| {
+                (mode, address, self.timeline.resolve_code(context, mode, address))
+            })
             .collect();
         // A walk through code without frame pointers ends in whatever the register held.
         while matches!(frames.last(), Some((CpuMode::User, _, None))) {

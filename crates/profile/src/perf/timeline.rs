@@ -7,7 +7,7 @@ use heatline_perf_data::{
     Chunk, Comm, CpuMode, Feature, Fork, Ksymbol, Mmap, PerfData, RawRecord, Record, kind,
 };
 
-use super::address_space::AddressSpace;
+use super::address_space::{AddressSpace, Contents, Mapping};
 use super::losses::Losses;
 use crate::{Anchor, Machine, Module, ModuleKind, Thread};
 
@@ -156,7 +156,12 @@ impl Timeline {
         };
         let module = self.modules.intern(Module { kind, path: path.to_owned(), build_id });
         let space = if in_kernel { KERNEL_SPACE } else { self.current_space(mmap.pid) };
-        self.spaces[space].map(time, start, length, offset, module);
+        self.spaces[space].map(
+            time,
+            start,
+            length,
+            Contents { module, offset, is_code: !mmap.is_data },
+        );
     }
 
     fn change_kernel_symbol(&mut self, time: u64, symbol: Ksymbol<'_>) {
@@ -166,7 +171,8 @@ impl Timeline {
         }
         let kind = ModuleKind::KernelSymbol { start, length, is_bpf };
         let module = self.modules.intern(Module { kind, path: name.into_owned(), build_id: None });
-        self.spaces[KERNEL_SPACE].map(time, start, length, FileOffset(start.0), module);
+        let contents = Contents { module, offset: FileOffset(start.0), is_code: true };
+        self.spaces[KERNEL_SPACE].map(time, start, length, contents);
     }
 
     fn rename(&mut self, time: u64, comm: Comm<'_>) {
@@ -236,6 +242,31 @@ impl Timeline {
         mode: CpuMode,
         address: RuntimeAddress,
     ) -> Option<(Id<Module>, FileOffset)> {
+        Some(self.mapping(context, mode, address)?.place_of(address))
+    }
+
+    /// The same for an address that must be in code, which tells a caller from a stray pointer.
+    #[inline]
+    pub fn resolve_code(
+        &self,
+        context: Context,
+        mode: CpuMode,
+        address: RuntimeAddress,
+    ) -> Option<(Id<Module>, FileOffset)> {
+        Some(
+            self.mapping(context, mode, address)
+                .filter(|it| it.contents.is_code)?
+                .place_of(address),
+        )
+    }
+
+    #[inline]
+    fn mapping(
+        &self,
+        context: Context,
+        mode: CpuMode,
+        address: RuntimeAddress,
+    ) -> Option<&Mapping> {
         let mut next = match mode {
             CpuMode::Kernel => Some((KERNEL_SPACE, context.kernel_version)),
             CpuMode::User | CpuMode::Unknown => Some((context.space as usize, context.version)),
@@ -243,7 +274,7 @@ impl Timeline {
         };
         while let Some((space, version)) = next {
             if let Some(mapping) = self.spaces[space].find(address, version) {
-                return Some((mapping.module, mapping.offset + (address - mapping.start)));
+                return Some(mapping);
             }
             next = self.spaces[space].parent;
         }
