@@ -112,14 +112,15 @@ pub(crate) struct Search {
 impl Search {
     /// The database is never dropped: the process is about to end, and freeing takes time.
     pub(crate) fn database(&self) -> ManuallyDrop<Database> {
-        let default_cache = || Some(std::env::home_dir()?.join(".debug"));
+        let defaults = Config::for_user();
         let config = Config {
             symfs: self.symfs.clone(),
             vmlinux: self.vmlinux.clone(),
             kallsyms: self.kallsyms.clone(),
-            build_id_cache: self.buildid_dir.clone().or_else(default_cache),
+            build_id_cache: self.buildid_dir.clone().or(defaults.build_id_cache),
             source_maps: self.source_map.clone(),
             workspace: std::env::current_dir().into_iter().collect(),
+            ..defaults
         };
         ManuallyDrop::new(Database::new(config, crate::progress::task()))
     }

@@ -23,6 +23,22 @@ pub struct Config {
     pub source_maps: Vec<(PathBuf, PathBuf)>,
     /// The user's own folders, in which moved binaries and sources are looked for.
     pub workspace: Vec<PathBuf>,
+    /// The snapshot cache. With none, snapshots are neither taken nor used.
+    pub snapshots: Option<PathBuf>,
+    /// The database serves an editor, and so outlives the files that it reads.
+    pub is_long_lived: bool,
+}
+
+impl Config {
+    /// With the user's own caches. `HEATLINE_SNAPSHOTS=0` turns snapshots off.
+    pub fn for_user() -> Config {
+        let keeps_snapshots = std::env::var_os("HEATLINE_SNAPSHOTS").is_none_or(|it| it != "0");
+        Config {
+            build_id_cache: std::env::home_dir().map(|home| home.join(".debug")),
+            snapshots: crate::snapshot_folder().filter(|_| keeps_snapshots),
+            ..Config::default()
+        }
+    }
 }
 
 #[salsa::input(singleton)]
@@ -105,8 +121,18 @@ impl Database {
         }
     }
 
+    /// Drops all that was read and computed. Salsa never frees an input, nor a memo whose key is
+    /// no longer asked for, such as the last build of a binary.
+    pub fn forget(&mut self) {
+        self.interrupt();
+        let config = self.config().clone();
+        self.shared.files.lock().unwrap_or_else(|poison| poison.into_inner()).clear();
+        self.storage = salsa::Storage::default();
+        let _ = Settings::builder(config).durability(Durability::HIGH).new(self);
+    }
+
     /// Stops the work on all other handles, and waits until they are dropped.
-    pub(crate) fn interrupt(&mut self) {
+    pub fn interrupt(&mut self) {
         self.shared.task.set_cancelled(true);
         salsa::Database::trigger_cancellation(self);
         self.shared.task.set_cancelled(false);

@@ -1,6 +1,7 @@
 //! Files as inputs. A query that reads one depends on its stamp, so it reruns when that changes.
 
-use std::io;
+use std::fs;
+use std::io::{self, Read};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
@@ -8,7 +9,7 @@ use std::time::SystemTime;
 use heatline_base::{Bytes, map_file, map_open_file};
 use salsa::{Durability, Setter};
 
-use crate::db::Db;
+use crate::db::{Db, config};
 use crate::{Database, Error, Result};
 
 #[salsa::input(debug)]
@@ -18,7 +19,7 @@ pub(crate) struct File {
     /// `None` while the file does not exist.
     #[returns(copy)]
     pub(crate) stamp: Option<Stamp>,
-    /// Contents that are not on disk: a pipe's, or an editor's unsaved text.
+    /// Contents that are not on disk, as a pipe's.
     pub(crate) buffer: Option<Bytes>,
 }
 
@@ -48,8 +49,45 @@ pub(crate) fn file(db: &dyn Db, path: &Path) -> File {
 
 /// The file as it is on disk.
 pub(crate) fn read(db: &dyn Db, path: &Path) -> io::Result<Bytes> {
+    const LARGEST_IN_MEMORY: u64 = 512 << 20;
     let _ = file(db, path).stamp(db);
-    map_file(path)
+    let config = config(db);
+    let is_snapshot = config.snapshots.as_ref().is_some_and(|folder| path.starts_with(folder));
+    // Touching the map of a file that was since truncated raises SIGBUS.
+    let needs_copy = config.is_long_lived && !is_installed(path) && !is_snapshot;
+    match needs_copy.then(|| path.metadata().ok().filter(|it| it.is_file())).flatten() {
+        None => map_file(path),
+        Some(metadata) if metadata.len() <= LARGEST_IN_MEMORY => Ok(fs::read(path)?.into()),
+        Some(_) => spooled(fs::File::open(path)?),
+    }
+}
+
+/// Enough of a file to tell its kind. It is empty if the file cannot be read.
+pub(crate) fn first_bytes(path: &Path) -> Vec<u8> {
+    let mut start = Vec::new();
+    if path.is_file() {
+        let _ = fs::File::open(path).and_then(|file| file.take(64).read_to_end(&mut start));
+    }
+    start
+}
+
+/// Whether a package manager owns the file. Those replace files and never rewrite them.
+pub(crate) fn is_installed(path: &Path) -> bool {
+    const FOLDERS: [&str; 7] =
+        ["/usr/lib", "/usr/lib64", "/usr/bin", "/usr/sbin", "/lib", "/lib64", "/nix/store"];
+    FOLDERS.iter().any(|folder| path.starts_with(folder))
+}
+
+/// Whether the file on disk is still the one that queries know.
+pub(crate) fn is_current(db: &dyn Db, path: &Path) -> bool {
+    file(db, path).stamp(db) == Stamp::of(path)
+}
+
+/// Maps a copy in a nameless temporary file, which nobody else can change.
+fn spooled(mut stream: impl Read) -> io::Result<Bytes> {
+    let mut spool = tempfile::tempfile()?;
+    io::copy(&mut stream, &mut spool)?;
+    map_open_file(&spool)
 }
 
 pub(crate) fn modified(db: &dyn Db, path: &Path) -> Option<SystemTime> {
@@ -57,32 +95,39 @@ pub(crate) fn modified(db: &dyn Db, path: &Path) -> Option<SystemTime> {
 }
 
 impl Database {
-    /// Notes which of the files that queries have read were changed, made or deleted since.
-    /// Returns their paths.
+    /// The files that queries have read, and that exist.
+    pub fn files_read(&self) -> Vec<PathBuf> {
+        let existing = self.files().into_iter().filter(|file| file.stamp(self).is_some());
+        existing.map(|file| file.path(self).to_owned()).collect()
+    }
+
+    /// The files that queries have looked at and that were changed, made or deleted since.
+    pub fn changed_files(&self) -> Vec<PathBuf> {
+        let paths = self.files().into_iter().map(|file| file.path(self));
+        paths.filter(|path| !is_current(self, path)).map(Path::to_owned).collect()
+    }
+
+    /// Takes in the changes to files, and returns the paths of those that changed.
     pub fn refresh(&mut self) -> Vec<PathBuf> {
-        let files: Vec<File> =
-            self.shared().files.lock().iter().flat_map(|it| it.values().copied()).collect();
-        let mut changed = Vec::new();
-        for file in files {
-            let stamp = Stamp::of(file.path(self));
-            if stamp != file.stamp(self) {
-                self.interrupt();
-                file.set_stamp(self).to(stamp);
-                changed.push(file.path(self).to_owned());
-            }
+        let changed = self.changed_files();
+        if !changed.is_empty() {
+            self.interrupt();
+        }
+        for path in &changed {
+            file(self, path).set_stamp(self).to(Stamp::of(path));
         }
         changed
     }
 
+    fn files(&self) -> Vec<File> {
+        let files = self.shared().files.lock().unwrap_or_else(|poison| poison.into_inner());
+        files.values().copied().collect()
+    }
+
     /// Makes all that `stream` yields the contents of `path`. Recordings are read in two passes,
-    /// so it is spooled to a nameless temporary file rather than held in memory.
-    pub fn spool(&mut self, path: &Path, mut stream: impl io::Read) -> Result<()> {
-        let mut spool = || {
-            let mut spool = tempfile::tempfile()?;
-            io::copy(&mut stream, &mut spool)?;
-            map_open_file(&spool)
-        };
-        let contents = spool().map_err(|error: io::Error| Error::in_file(path, error))?;
+    /// so it is spooled to a temporary file rather than held in memory.
+    pub fn spool(&mut self, path: &Path, stream: impl Read) -> Result<()> {
+        let contents = spooled(stream).map_err(|error| Error::in_file(path, error))?;
         self.interrupt();
         file(self, path).set_buffer(self).to(Some(contents));
         Ok(())

@@ -13,6 +13,7 @@
 
 mod code;
 mod db;
+mod discover;
 mod error;
 mod files;
 mod frames;
@@ -22,17 +23,20 @@ mod recording;
 mod selected;
 mod selection;
 mod skid;
+mod snapshots;
 mod sources;
 mod tally;
 mod views;
 
 pub use db::{Config, Database};
+pub use discover::{Discovery, FoundRecording, is_named_like_recording};
 pub use error::{Error, Result};
 pub use heatline_disasm::Syntax;
 pub use heatline_profile::Unit;
 pub use heatline_profile::perf::TimeRange;
 pub use names::shorten;
 pub use selection::{Filter, Selection};
-pub use sources::SourceText;
+pub use snapshots::{clear_snapshots, snapshot_folder};
+pub use sources::{Fate, LineEdit, LineMap, SourceText, real_path};
 pub use tally::Costs;
 pub use views::*;

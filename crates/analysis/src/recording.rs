@@ -75,9 +75,13 @@ const KINDS: &[Kind] = &[
     Kind { magic: b"2ELIFREP", read: read_perf_data },
 ];
 
+pub(crate) fn is_of_known_kind(first_bytes: &[u8]) -> bool {
+    KINDS.iter().any(|kind| first_bytes.starts_with(kind.magic))
+}
+
 /// What is of no known kind goes to the perf.data reader, which says what is wrong with it.
 fn read_profile(db: &dyn Db, file: File, time: Option<&TimeRange>) -> Result<(Profile, Origin)> {
-    let bytes = contents(db, file).unwrap_or_default();
+    let bytes = file.buffer(db).clone().unwrap_or_else(|| files::first_bytes(file.path(db)).into());
     let kind = KINDS.iter().find(|kind| bytes.starts_with(kind.magic));
     kind.map_or(read_perf_data as Reader, |kind| kind.read)(db, file, time)
 }

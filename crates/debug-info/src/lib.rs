@@ -6,6 +6,7 @@
 
 mod call_frames;
 mod compression;
+mod declaration;
 mod demangle;
 mod dwarf;
 mod elf;

@@ -70,6 +70,14 @@ impl<'a> Symbolizer<'a> {
         frames
     }
 
+    /// For each of [`Self::frames`], the line on which its function is declared.
+    pub fn declared_lines(&mut self, address: FileAddress) -> Vec<Option<u32>> {
+        let Some(context) = self.context(self.info.unit_at(address)) else { return Vec::new() };
+        let unit = context.find_dwarf_and_unit(address.0).skip_all_loads();
+        let frames = self.stated_frames(&context, address);
+        frames.iter().map(|frame| crate::declaration::declared_line(unit?, frame.instance?)).collect()
+    }
+
     fn stated_frames(
         &mut self,
         context: &Context<'a>,

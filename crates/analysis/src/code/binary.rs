@@ -42,7 +42,11 @@ fn binary<'db>(db: &'db dyn Db, binary: Binary<'db>) -> Located {
         (search_paths(db, binary.beside(db).as_deref()), binary.build_id(db).as_ref());
     let open = &|path: &Path| files::read(db, path);
     let image = match binary.lookup(db) {
-        Lookup::Recorded(path) => paths.binary(path, id, open),
+        Lookup::Recorded(path) => paths.binary(path, id, open).or_else(|missing| {
+            let build_id_cache = config(db).snapshots.clone();
+            let snapshots = SearchPaths { build_id_cache, ..SearchPaths::default() };
+            snapshots.binary("".as_ref(), id, open).map_err(|_| missing)
+        }),
         Lookup::Given(path) => paths.first_match([path.clone()], id, open),
         Lookup::Vmlinux { release } => {
             paths.vmlinux(release.as_deref(), id.ok_or(Missing::NotFound)?, open)

@@ -1,5 +1,8 @@
 //! From the source paths in debug info to files on this machine.
 
+mod compiled;
+mod line_map;
+mod resemblance;
 mod text;
 mod toolchain;
 mod workspace;
@@ -8,9 +11,12 @@ use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use heatline_base::{Id, Interner};
+use heatline_base::{FxHashMap, Id, Interner};
 
-pub use self::text::SourceText;
+pub(crate) use self::compiled::{Builds, Compiled};
+pub use self::line_map::{Fate, LineMap};
+pub use self::text::{LineEdit, SourceText};
+pub(crate) use self::workspace::twins_in;
 pub(crate) use self::text::text;
 use crate::db::{Db, config};
 use crate::files;
@@ -20,6 +26,8 @@ pub(crate) struct SourceFile {
     /// Where it was found, or else where it was at build time.
     pub(crate) path: Arc<Path>,
     pub(crate) owner: Owner,
+    /// The first binary whose debug info names it.
+    binary: Option<PathBuf>,
     /// A text newer than this is not the one that was compiled.
     built: Option<SystemTime>,
 }
@@ -34,7 +42,7 @@ pub(crate) enum Owner {
 
 impl SourceFile {
     /// gcc writes no checksum of its sources, so the dates are all there is to go by.
-    pub(crate) fn is_stale(&self, db: &dyn Db) -> bool {
+    fn is_stale(&self, db: &dyn Db) -> bool {
         self.built.is_some() && files::modified(db, &self.path) > self.built
     }
 }
@@ -69,8 +77,15 @@ pub(crate) fn locate(
                 .or_else(|| (path.is_absolute() && path.is_file()).then(|| path.clone()))
         })
         .collect();
-    let roots: Vec<_> = folders.iter().chain(&config.workspace).map(PathBuf::as_path).collect();
+    // An editor's workspace is the project. A tool may be run from anywhere.
+    let roots = match config.is_long_lived {
+        true => config.workspace.iter().chain(folders),
+        false => folders.iter().chain(config.workspace.as_slice()),
+    };
+    let roots: Vec<_> = roots.map(PathBuf::as_path).collect();
     workspace::match_by_suffix(&roots, &built, &owners, &mut found);
+
+    merge_links(&mut found);
 
     let (mut paths, mut files) = (Interner::<PathBuf>::default(), Vec::new());
     let mut number = |index: usize| {
@@ -82,12 +97,33 @@ pub(crate) fn locate(
             let binary = recorded[index].1.filter(|_| owners[index] == Owner::User);
             let built =
                 binary.and_then(|binary| files::modified(db, binary)).map(|time| time + slack);
-            files.push(SourceFile { path: path.as_path().into(), owner: owners[index], built });
+            let binary = recorded[index].1.map(Path::to_owned);
+            files.push(SourceFile { path: path.as_path().into(), owner: owners[index], binary, built });
         }
         Id::new(id)
     };
     let renumbered = (0..recorded.len()).map(&mut number).collect();
     (files, renumbered)
+}
+
+/// `path` with its links resolved, even if its last part does not exist.
+pub fn real_path(path: &Path) -> PathBuf {
+    let in_real_folder = || Some(path.parent()?.canonicalize().ok()?.join(path.file_name()?));
+    path.canonicalize().ok().or_else(in_real_folder).unwrap_or_else(|| path.to_owned())
+}
+
+/// Gives one spelling to a file that was compiled both through a link and directly.
+fn merge_links(found: &mut [Option<PathBuf>]) {
+    let mut paths: Vec<&mut PathBuf> = found.iter_mut().flatten().collect();
+    paths.sort_by(|a, b| a.file_name().cmp(&b.file_name()));
+    for namesakes in paths.chunk_by_mut(|a, b| a.file_name() == b.file_name()) {
+        if namesakes.iter().any(|path| *path != namesakes[0]) {
+            let mut first = FxHashMap::default();
+            for path in namesakes {
+                **path = first.entry(real_path(path)).or_insert(path.clone()).clone();
+            }
+        }
+    }
 }
 
 /// Removes `.` and `..`. Only the file system can resolve `..` rightly through a link.

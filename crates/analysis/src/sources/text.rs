@@ -1,24 +1,38 @@
 //! The text of a source file, by line.
 
+use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
 use crate::db::Db;
 use crate::files::{self, File};
 
-#[derive(Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct SourceText {
     text: String,
     starts: Vec<usize>,
 }
 
+/// Which lines an edit replaced, and by how many. Unlike line numbers, these count from zero.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct LineEdit {
+    pub(super) removed: Range<usize>,
+    pub(super) inserted: usize,
+}
+
+impl From<String> for SourceText {
+    fn from(text: String) -> SourceText {
+        SourceText { starts: line_starts(&text).collect(), text }
+    }
+}
+
 impl SourceText {
     pub fn new(bytes: &[u8]) -> SourceText {
-        let text = encoding_rs::UTF_8.decode(bytes).0.into_owned();
-        let after_breaks = memchr::memchr_iter(b'\n', text.as_bytes()).map(|index| index + 1);
-        let starts =
-            [0].into_iter().chain(after_breaks).filter(|&start| start < text.len()).collect();
-        SourceText { text, starts }
+        encoding_rs::UTF_8.decode(bytes).0.into_owned().into()
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.text
     }
 
     pub fn line_count(&self) -> u32 {
@@ -27,8 +41,80 @@ impl SourceText {
 
     /// Lines count from one.
     pub fn line(&self, number: u32) -> Option<&str> {
-        self.text[*self.starts.get(number.checked_sub(1)? as usize)?..].lines().next()
+        let index = Some(number.checked_sub(1)? as usize).filter(|&it| it < self.starts.len())?;
+        Some(self.with_break(index).trim_end_matches(['\r', '\n']))
     }
+
+    /// The offset of a line's first byte, or of the text's end for a line past it.
+    pub fn line_start(&self, number: u32) -> usize {
+        self.start(number.saturating_sub(1) as usize)
+    }
+
+    /// Replaces the bytes in `range`, whose ends must lie between characters.
+    pub fn replace(&mut self, range: Range<usize>, with: &str) -> LineEdit {
+        let ends_line = |text: &str| text.is_empty() || text.ends_with(['\n', '\r']);
+        let lines_before = |offset| self.starts.partition_point(|&start| start < offset);
+        let first = match ends_line(&self.text[..range.start]) {
+            true => lines_before(range.start),
+            false => lines_before(range.start) - 1,
+        };
+        // The line on which the range ends is spared if it keeps both its text and its start.
+        let left = if with.is_empty() { &self.text[..range.start] } else { with };
+        let spares_last = ends_line(&self.text[..range.end]) && ends_line(left);
+        let end = lines_before(range.end + usize::from(!spares_last));
+
+        let shifted = |offset: usize| offset + with.len() - range.len();
+        let region = self.start(first)..shifted(self.start(end));
+        self.starts[end..].iter_mut().for_each(|start| *start = shifted(*start));
+        self.text.replace_range(range, with);
+        let starts: Vec<_> =
+            line_starts(&self.text[region.clone()]).map(|start| region.start + start).collect();
+        let inserted = starts.len();
+        self.starts.splice(first..end, starts);
+        LineEdit { removed: first..end, inserted }
+    }
+
+    /// Replaces the whole text, and says which part of it differs.
+    pub fn replace_all(&mut self, with: String) -> LineEdit {
+        let old = std::mem::replace(self, with.into());
+        let (old_lines, new_lines) = (0..old.starts.len(), 0..self.starts.len());
+        let (removed, inserted) =
+            differing(old_lines, new_lines, |a, b| old.with_break(a) == self.with_break(b));
+        LineEdit { removed, inserted: inserted.len() }
+    }
+
+    /// What decides whether two lines are the same: neither indentation nor a byte order mark.
+    pub(super) fn content(&self, index: usize) -> &str {
+        self.with_break(index).trim_start_matches('\u{feff}').trim_ascii()
+    }
+
+    fn with_break(&self, index: usize) -> &str {
+        &self.text[self.start(index)..self.start(index + 1)]
+    }
+
+    fn start(&self, index: usize) -> usize {
+        self.starts.get(index).copied().unwrap_or(self.text.len())
+    }
+}
+
+/// The two ranges without the start and the end that they share.
+pub(super) fn differing(
+    mut a: Range<usize>,
+    mut b: Range<usize>,
+    same: impl Fn(usize, usize) -> bool,
+) -> (Range<usize>, Range<usize>) {
+    let head = a.clone().zip(b.clone()).take_while(|&(a, b)| same(a, b)).count();
+    (a.start, b.start) = (a.start + head, b.start + head);
+    let tail = a.clone().rev().zip(b.clone().rev()).take_while(|&(a, b)| same(a, b)).count();
+    (a.start..a.end - tail, b.start..b.end - tail)
+}
+
+/// Lines end with LF, CRLF or a lone CR, both for C compilers and for editors.
+fn line_starts(text: &str) -> impl Iterator<Item = usize> {
+    let bytes = text.as_bytes();
+    let breaks =
+        memchr::memchr2_iter(b'\n', b'\r', bytes).filter(|&at| !bytes[at..].starts_with(b"\r\n"));
+    [0].into_iter().chain(breaks.map(|at| at + 1)).filter(|&start| start < text.len())
 }
 
 /// The file as it is on disk, if it is.
@@ -37,7 +123,28 @@ pub(crate) fn text(db: &dyn Db, path: &Path) -> Option<Arc<SourceText>> {
     path.is_absolute().then(|| source_text(db, files::file(db, path)))?
 }
 
-#[salsa::tracked(returns(clone), lru = 64)]
+#[salsa::tracked(returns(clone), lru = 256)]
 fn source_text(db: &dyn Db, file: File) -> Option<Arc<SourceText>> {
     Some(Arc::new(SourceText::new(&files::read(db, file.path(db)).ok()?)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_edit_leaves_the_lines_that_reading_afresh_gives() {
+        for text in ["", "a", "a\n", "ab\n\ncd", "\n\nab\nc\n"] {
+            for with in ["", "x", "\n", "x\r\n", "\ny", "x\ry\nz"] {
+                for (start, end) in (0..=text.len()).flat_map(|end| (0..=end).zip([end; 9])) {
+                    let mut edited = SourceText::from(text.to_owned());
+                    let before = edited.starts.len();
+                    let edit = edited.replace(start..end, with);
+                    let expected = format!("{}{with}{}", &text[..start], &text[end..]);
+                    assert_eq!(edited, expected.into(), "{text:?} {start}..{end} {with:?}");
+                    assert_eq!(before - edit.removed.len() + edit.inserted, edited.starts.len());
+                }
+            }
+        }
+    }
 }

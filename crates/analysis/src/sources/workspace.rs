@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use heatline_base::FxHashMap;
 
-use super::Owner;
+use super::{Owner, SourceFile, real_path};
 
 /// The search gives up in a folder this large, which is unlikely to be a project.
 const ENTRY_LIMIT: usize = 200_000;
@@ -38,6 +38,22 @@ pub(super) fn match_by_suffix(
                 .cloned();
         }
     }
+}
+
+/// For each of the user's files that exists outside the workspace, as in another checkout, its
+/// match inside. `real` holds the files' paths with links resolved.
+pub(crate) fn twins_in(
+    workspace: &[PathBuf],
+    files: &[SourceFile],
+    real: &[PathBuf],
+) -> Vec<Option<PathBuf>> {
+    let roots: Vec<_> = workspace.iter().map(|root| real_path(root)).collect();
+    let needs_none = |path: &&PathBuf| roots.iter().any(|it| path.starts_with(it)) || !path.exists();
+    let mut found: Vec<_> = real.iter().map(|path| Some(path).filter(needs_none).cloned()).collect();
+    let owners: Vec<_> = files.iter().map(|file| file.owner).collect();
+    let roots: Vec<_> = roots.iter().map(PathBuf::as_path).collect();
+    match_by_suffix(&roots, real, &owners, &mut found);
+    found.into_iter().zip(real).map(|(twin, real)| twin.filter(|twin| twin != real)).collect()
 }
 
 fn files_named<'a>(

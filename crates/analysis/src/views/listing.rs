@@ -254,15 +254,7 @@ fn list(
         inlined,
         approximate: frame.approximate,
     };
-    let labels = |address| {
-        let target = code.symbol_at(address)?;
-        let name = names::short(&demangle(target.name));
-        Some(if address == target.start {
-            name
-        } else {
-            format!("{name}+{:#x}", address - target.start)
-        })
-    };
+    let labels = |address| label(code, address);
     let row = |(&address, lines): (&FileAddress, &Vec<SourceFrame<'_>>)| {
         let bytes = &bytes[(address - symbol.start) as usize..];
         let mut frames = Vec::new();
@@ -286,7 +278,14 @@ fn list(
     let instructions = addresses.iter().zip(&lines).map(row).collect();
     let sources = files
         .iter()
-        .filter_map(|file| Some((file.path.clone(), sources::text(db, &file.path)?)))
+        .filter_map(|file| Some((file.path.clone(), file.compiled_text(db, code.image())?)))
         .collect();
     Ok(FunctionListing { symbol: name, dso, start: symbol.start, instructions, sources })
+}
+
+/// An address as an operand names it.
+pub(super) fn label(code: &dyn Code, address: FileAddress) -> Option<String> {
+    let target = code.symbol_at(address)?;
+    let name = names::short(&demangle(target.name));
+    Some(if address == target.start { name } else { format!("{name}+{:#x}", address - target.start) })
 }

@@ -1,6 +1,9 @@
 //! The answers that tools and the server show, one file each, as plain structs.
 
 mod call_tree;
+mod focus;
+mod functions;
+mod heat;
 mod listing;
 mod overview;
 mod places;
@@ -9,9 +12,13 @@ mod source;
 mod stacks;
 
 pub use call_tree::{CallTree, Direction, TreeNode, TreeRequest};
+pub use focus::{Call, Calls, Focus, HotInstruction};
+pub use functions::{SourceFunction, SourceLine};
+pub use heat::{Build, FileHeat, Heat, ThreadCost};
 pub use listing::{FunctionListing, InstructionRow, Listing, ListingFrame, ListingRequest};
 pub use overview::{EventCost, Overview};
 pub use places::{Columns, Place};
 pub use report::{Report, ReportRequest, Row};
+pub(crate) use source::line_costs;
 pub use source::{AnnotatedFile, Annotation, AnnotationRequest, Excerpt, LineCost};
 pub use stacks::{Stacks, Truncation};

@@ -13,7 +13,7 @@ use crate::frames::{Detail, Frame, Frames, Function, frames};
 use crate::loaded::loaded;
 use crate::selected::selected;
 use crate::selection::View;
-use crate::sources::{self, Owner, SourceFile};
+use crate::sources::{self, Builds, Compiled, Owner, SourceFile};
 use crate::tally::Keys;
 use crate::{Costs, Database, Error, Overview, Result, Selection, SourceText};
 
@@ -146,12 +146,21 @@ impl Database {
 
         let lines: Vec<_> = chosen.iter().map(|&index| &costs.files[index][..]).collect();
         let excerpts = excerpts(&lines, frames, overview.whole, request);
+        let builds = Builds::of(loaded(self, view.source(self))?);
         let annotated = |(place, &index): (usize, &usize)| {
             let file = &frames.files[index];
             let is_shown = excerpts.iter().any(|excerpt| excerpt.file == place);
-            let text = is_shown.then(|| sources::text(self, &file.path)).flatten();
-            let stale = file.is_stale(self);
             let path = file.path.display();
+            let (text, stale) = match file.compiled(self, builds.image(file)) {
+                Compiled::Kept(text) => {
+                    overview.warnings.push(format!("{path} changed after it was compiled; its lines are those of the snapshot taken then"));
+                    (Some(text), false)
+                }
+                other => (
+                    is_shown.then(|| sources::text(self, &file.path)).flatten(),
+                    other == Compiled::Lost,
+                ),
+            };
             if stale {
                 overview.warnings.push(format!("{path} changed after it was compiled, so costs may be on the wrong lines; rebuild and record again"));
             } else if is_shown && text.is_none() {
