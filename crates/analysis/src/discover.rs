@@ -37,7 +37,8 @@ impl Discovery {
         while let Some((folder, depth)) = queue.pop_front()
             && found.folders.len() < MOST_FOLDERS
         {
-            for entry in folder.read_dir().into_iter().flatten().flatten().take(MOST_ENTRIES - seen) {
+            for entry in folder.read_dir().into_iter().flatten().flatten().take(MOST_ENTRIES - seen)
+            {
                 seen += 1;
                 let (path, name) = (entry.path(), entry.file_name());
                 if let Some(recording) = FoundRecording::at(&path) {

@@ -27,7 +27,11 @@ const CAPACITY: u64 = 2 << 30;
 pub fn snapshot_folder() -> Option<PathBuf> {
     let stated = std::env::var_os("XDG_CACHE_HOME").map(PathBuf::from);
     let caches = stated.filter(|it| it.is_absolute());
-    Some(caches.or_else(|| Some(std::env::home_dir()?.join(".cache")))?.join("heatline/snapshots/v1"))
+    Some(
+        caches
+            .or_else(|| Some(std::env::home_dir()?.join(".cache")))?
+            .join("heatline/snapshots/v1"),
+    )
 }
 
 /// Empties the user's snapshot cache, and returns how many bytes that freed.
@@ -67,7 +71,9 @@ impl Database {
                 keep_binaries(self, &entry, image)?;
                 for file in &sources {
                     let copy = source_path(&entry, &file.path);
-                    if !copy.exists() && let Some(text) = file.compiled_text(self, Some(image)) {
+                    if !copy.exists()
+                        && let Some(text) = file.compiled_text(self, Some(image))
+                    {
                         write(&copy, text.as_str().as_bytes(), None)?;
                     }
                     stage.advance(1);
@@ -75,7 +81,9 @@ impl Database {
                 make_folder(&entry)?;
                 fs::File::open(&entry)?.set_modified(SystemTime::now())
             };
-            keep().map_err(|error| Error::in_file(root, format!("cannot keep a snapshot: {error}")))?;
+            keep().map_err(|error| {
+                Error::in_file(root, format!("cannot keep a snapshot: {error}"))
+            })?;
         }
         evict(root, CAPACITY);
         Ok(())

@@ -7,7 +7,8 @@ use crate::dwarf::Reader;
 /// An inlined or cloned function leaves its line to the entry that it refers to.
 pub(crate) fn declared_line(unit: UnitRef<'_, Reader<'_>>, mut offset: UnitOffset) -> Option<u32> {
     const MOST_REFERENCES: usize = 8;
-    let (mut header, mut abbreviations): (UnitHeader<_>, _) = (unit.header, unit.abbreviations.clone());
+    let (mut header, mut abbreviations): (UnitHeader<_>, _) =
+        (unit.header, unit.abbreviations.clone());
     for _ in 0..MOST_REFERENCES {
         let entry = header.entry(&abbreviations, offset).ok()?;
         if let Some(line) = entry.attr_value(gimli::DW_AT_decl_line) {

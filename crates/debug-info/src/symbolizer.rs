@@ -75,7 +75,10 @@ impl<'a> Symbolizer<'a> {
         let Some(context) = self.context(self.info.unit_at(address)) else { return Vec::new() };
         let unit = context.find_dwarf_and_unit(address.0).skip_all_loads();
         let frames = self.stated_frames(&context, address);
-        frames.iter().map(|frame| crate::declaration::declared_line(unit?, frame.instance?)).collect()
+        frames
+            .iter()
+            .map(|frame| crate::declaration::declared_line(unit?, frame.instance?))
+            .collect()
     }
 
     fn stated_frames(

@@ -48,7 +48,11 @@ impl SourceFile {
     }
 
     /// `None` if the file is missing, or has changed and left no snapshot.
-    pub(crate) fn compiled_text(&self, db: &dyn Db, image: Option<&Image>) -> Option<Arc<SourceText>> {
+    pub(crate) fn compiled_text(
+        &self,
+        db: &dyn Db,
+        image: Option<&Image>,
+    ) -> Option<Arc<SourceText>> {
         match self.compiled(db, image) {
             // The file is read later than it is dated, and may be saved in between.
             Compiled::OnDisk => text(db, &self.path).filter(|_| files::is_current(db, &self.path)),

@@ -104,7 +104,8 @@ impl LineMap {
     /// The base line that an edited line came from.
     pub fn origin(&self, line: u32, edited: &SourceText) -> Option<u32> {
         let origin = self.origins.get(line.checked_sub(1)? as usize)?;
-        let moved = || self.moved(edited).iter().find(|&(_, &to)| to == line).map(|(&from, _)| from);
+        let moved =
+            || self.moved(edited).iter().find(|&(_, &to)| to == line).map(|(&from, _)| from);
         if origin.is_new { moved() } else { Some(origin.line) }
     }
 
@@ -191,7 +192,9 @@ mod tests {
 
     fn fates(map: &LineMap, text: &SourceText) -> String {
         let fate = |line| match map.fate(line, text) {
-            Some(Fate { line, is_changed }) => format!("{line}{}", if is_changed { "~" } else { "" }),
+            Some(Fate { line, is_changed }) => {
+                format!("{line}{}", if is_changed { "~" } else { "" })
+            }
             None => "-".into(),
         };
         (1..=map.base.line_count()).map(fate).collect::<Vec<_>>().join(" ")

@@ -15,9 +15,9 @@ use heatline_base::{FxHashMap, Id, Interner};
 
 pub(crate) use self::compiled::{Builds, Compiled};
 pub use self::line_map::{Fate, LineMap};
+pub(crate) use self::text::text;
 pub use self::text::{LineEdit, SourceText};
 pub(crate) use self::workspace::twins_in;
-pub(crate) use self::text::text;
 use crate::db::{Db, config};
 use crate::files;
 
@@ -98,7 +98,12 @@ pub(crate) fn locate(
             let built =
                 binary.and_then(|binary| files::modified(db, binary)).map(|time| time + slack);
             let binary = recorded[index].1.map(Path::to_owned);
-            files.push(SourceFile { path: path.as_path().into(), owner: owners[index], binary, built });
+            files.push(SourceFile {
+                path: path.as_path().into(),
+                owner: owners[index],
+                binary,
+                built,
+            });
         }
         Id::new(id)
     };

@@ -48,8 +48,10 @@ pub(crate) fn twins_in(
     real: &[PathBuf],
 ) -> Vec<Option<PathBuf>> {
     let roots: Vec<_> = workspace.iter().map(|root| real_path(root)).collect();
-    let needs_none = |path: &&PathBuf| roots.iter().any(|it| path.starts_with(it)) || !path.exists();
-    let mut found: Vec<_> = real.iter().map(|path| Some(path).filter(needs_none).cloned()).collect();
+    let needs_none =
+        |path: &&PathBuf| roots.iter().any(|it| path.starts_with(it)) || !path.exists();
+    let mut found: Vec<_> =
+        real.iter().map(|path| Some(path).filter(needs_none).cloned()).collect();
     let owners: Vec<_> = files.iter().map(|file| file.owner).collect();
     let roots: Vec<_> = roots.iter().map(PathBuf::as_path).collect();
     match_by_suffix(&roots, real, &owners, &mut found);

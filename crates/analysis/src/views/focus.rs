@@ -75,14 +75,17 @@ impl Database {
                 let function = (*focused.functions.of(stack[level]).get(depth)?)?.index();
                 Some((function, frames.chain(stack[level])[depth]))
             };
-            let real = |level: usize| frame(level, frames.chain(stack[level]).len().checked_sub(1)?);
+            let real =
+                |level: usize| frame(level, frames.chain(stack[level]).len().checked_sub(1)?);
             let here = frames.chain(stack[level])[depth];
             let outer = || (level + 1 < stack.len()).then(|| frame(level + 1, 0))?;
             if let Some((function, caller)) = frame(level, depth + 1).or_else(outer) {
                 callers.add((function, caller.position, frames.is_inlined(&here)), sample);
             }
             let called = level.checked_sub(1).and_then(real);
-            if let Some((function, _)) = depth.checked_sub(1).and_then(|it| frame(level, it)).or(called) {
+            if let Some((function, _)) =
+                depth.checked_sub(1).and_then(|it| frame(level, it)).or(called)
+            {
                 callees.add((function, here.position, depth > 0), sample);
             }
             if let Some((function, _)) = called {
@@ -140,7 +143,8 @@ impl Database {
             instructions.entry((module, address)).or_insert(instruction).cost += cost;
             Some(())
         };
-        for (location, cost) in locations.ranked(|it| it).into_iter().take(limit.saturating_mul(8)) {
+        for (location, cost) in locations.ranked(|it| it).into_iter().take(limit.saturating_mul(8))
+        {
             add(location, cost);
         }
         let mut instructions: Vec<_> = instructions.into_values().collect();
@@ -161,7 +165,9 @@ impl Database {
             let is_meant = |&depth: &usize| match focus {
                 Focus::Line(wanted) => (chain[depth].position)
                     .is_some_and(|it| it.line == wanted.line && Some(it.file.index()) == file),
-                Focus::Function(wanted) => functions.of(Id::new(index))[depth] == Some(Id::new(*wanted)),
+                Focus::Function(wanted) => {
+                    functions.of(Id::new(index))[depth] == Some(Id::new(*wanted))
+                }
             };
             (0..chain.len()).filter(is_meant).collect()
         });
@@ -214,7 +220,8 @@ impl<K: Hash + Eq> Sums<K> {
     }
 
     fn ranked<T>(self, describe: impl Fn(K) -> T) -> Vec<(T, Cost)> {
-        let mut ranked: Vec<_> = self.0.into_iter().map(|(key, (_, sum))| (describe(key), sum)).collect();
+        let mut ranked: Vec<_> =
+            self.0.into_iter().map(|(key, (_, sum))| (describe(key), sum)).collect();
         ranked.sort_by_key(|&(_, cost)| Reverse(cost));
         ranked
     }

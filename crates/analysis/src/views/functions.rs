@@ -84,7 +84,8 @@ fn functions<'db>(db: &'db dyn Db, view: View<'db>) -> Result<Arc<[SourceFunctio
         functions[key.index()].costs = costs;
     }
     let lines = Keys::new(frames.chains().enumerate().map(|(index, chain)| {
-        let line = |(frame, key): (&Frame, &Option<Id<Identity>>)| Some(((*key)?, frame.position?.line));
+        let line =
+            |(frame, key): (&Frame, &Option<Id<Identity>>)| Some(((*key)?, frame.position?.line));
         chain.iter().zip(keys.of(Id::new(index))).map(line)
     }));
     for (key, costs) in lines.tally(profile, entries) {
@@ -116,7 +117,8 @@ pub(super) fn grouping<'db>(db: &'db dyn Db, source: Source<'db>) -> Result<Grou
             let Some(Position { file, line }) = frame.position else { continue };
             let part = Part { example: (Id::new(index), depth), first_line: line, last_line: line };
             let part = parts.entry((frame.function, file)).or_insert(part);
-            (part.first_line, part.last_line) = (part.first_line.min(line), part.last_line.max(line));
+            (part.first_line, part.last_line) =
+                (part.first_line.min(line), part.last_line.max(line));
         }
     }
     let declared = declared_lines(db, loaded, frames, &parts);

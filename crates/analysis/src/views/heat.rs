@@ -63,7 +63,9 @@ impl Heat {
         let known: FxHashMap<_, _> =
             earlier.files.iter().map(|file| ((&file.path, &file.build), file)).collect();
         for file in self.files.iter_mut().filter(|file| file.stale) {
-            if let Some(known) = known.get(&(&file.path, &file.build)).filter(|it| it.base.is_some()) {
+            if let Some(known) =
+                known.get(&(&file.path, &file.build)).filter(|it| it.base.is_some())
+            {
                 (file.base, file.stale) = (known.base.clone(), known.stale);
             }
         }
@@ -132,7 +134,10 @@ impl Database {
         let mut threads = FxIndexMap::<i32, ThreadCost>::default();
         for (thread, cost) in profile.threads.values().zip(costs).filter(|it| !it.1.is_zero()) {
             let cost = cost + threads.get(&thread.tid).map_or(Cost::ZERO, |known| known.cost);
-            threads.insert(thread.tid, ThreadCost { tid: thread.tid, name: thread.comm.clone(), cost });
+            threads.insert(
+                thread.tid,
+                ThreadCost { tid: thread.tid, name: thread.comm.clone(), cost },
+            );
         }
         let mut threads: Vec<_> = threads.into_values().collect();
         threads.sort_by_key(|thread| std::cmp::Reverse(thread.cost));

@@ -287,5 +287,9 @@ fn list(
 pub(super) fn label(code: &dyn Code, address: FileAddress) -> Option<String> {
     let target = code.symbol_at(address)?;
     let name = names::short(&demangle(target.name));
-    Some(if address == target.start { name } else { format!("{name}+{:#x}", address - target.start) })
+    Some(if address == target.start {
+        name
+    } else {
+        format!("{name}+{:#x}", address - target.start)
+    })
 }
