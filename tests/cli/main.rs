@@ -6,5 +6,6 @@ mod support;
 mod aarch64;
 mod bad_input;
 mod costs;
+mod damage;
 mod formats;
 mod incremental;
