@@ -1,0 +1,7 @@
+# The globals that selene may assume.
+base: lua51
+globals:
+  vim:
+    any: true
+  assert:
+    any: true

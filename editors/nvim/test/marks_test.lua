@@ -1,0 +1,95 @@
+-- Heat on the lines, and how it follows edits and recordings.
+---@type test.Suite
+local tests = {}
+
+local COST = "// hot line +(.*%d%%.*)"
+
+for example, line in pairs({ ["c/ledger.c"] = 7, ["cpp/chase.cpp"] = 20, ["rust/collatz.rs"] = 27 }) do
+  tests["the hot line of " .. example .. " is marked, and its mark follows an edit"] = function(editor)
+    editor:open_example(example)
+    local label = editor:sees("^█ +" .. line .. " .*" .. COST):match(COST)
+    editor:type("ggO// one<CR>two<Esc>")
+    local moved = "^█ +" .. line + 2 .. " .*// hot line +" .. vim.pesc(label)
+    editor:sees(moved)
+
+    -- Extmarks move by themselves. Drawing them afresh shows that the server has followed too.
+    editor:command("Heatline toggle")
+    editor:sees_no(COST)
+    editor:command("Heatline toggle")
+    editor:sees(moved)
+  end
+end
+
+tests["a changed line is stale until the change is undone"] = function(editor)
+  editor:open_example("c/ledger.c")
+  editor:sees("^█ +7 ")
+  editor:type("7Gf/r*")
+  editor:sees("^┆ +7 .*amount %* parts")
+  editor:type("u")
+  editor:sees("^█ +7 .*amount / parts")
+end
+
+tests["a deleted line's cost goes to no neighbour"] = function(editor)
+  editor:open_example("c/ledger.c")
+  editor:sees("^█ +7 ")
+  editor:command("7delete | Heatline toggle")
+  editor:command("Heatline toggle")
+  editor:sees(" 10 .*// first caller .*%d%%")
+  editor:sees("^ +7 }$")
+  editor:sees("^ +8$")
+end
+
+tests["a recording that appears later is shown, and a damaged one is reported"] = function(editor)
+  editor:copy("tests/fixtures/profiles/c/ledger*")
+  editor:run({ "git", "init", "--quiet" })
+  editor:start("ledger.c")
+  editor:command("Heatline status")
+  editor:is_told("record")
+  assert(editor:lua("return require('heatline').status()") == "")
+
+  editor:copy("tests/fixtures/profiles/c/perf.data")
+  editor:sees(COST)
+  assert(editor:lua("return require('heatline').status()"):find("perf%.data.*cpu%-clock"))
+
+  vim.fn.writefile({ "not a recording" }, editor.workspace .. "/perf.data")
+  editor:sees_no(COST)
+  editor:copy("tests/fixtures/profiles/c/perf.data")
+  editor:sees(COST)
+end
+
+tests["options change what is drawn, without a restart"] = function(editor)
+  editor:open_example("c/ledger.c")
+  editor:sees(COST)
+  editor:lua("require('heatline').setup({ virtual_text = false })")
+  editor:sees("^█ +7 .*// hot line$")
+  editor:lua("require('heatline').setup({ signs = false })")
+  editor:sees("^ +7 .*" .. COST)
+end
+
+tests["tints follow the background, and the user's own colours stay"] = function(editor)
+  editor:open_example("c/ledger.c")
+  editor:sees(COST)
+  local function colour(group, part)
+    return editor:lua("return vim.api.nvim_get_hl(0, { name = ... })", group)[part]
+  end
+  assert(colour("HeatlineLine5", "bg") % 256 < 128)
+  editor:command("set background=light")
+  assert(colour("HeatlineLine5", "bg") % 256 > 128)
+  editor:command("highlight Heatline5 guifg=#123456")
+  editor:command("doautocmd ColorScheme")
+  assert(colour("Heatline5", "fg") == 0x123456)
+end
+
+tests["marks survive a restart and a reload of the file"] = function(editor)
+  editor:open_example("c/ledger.c")
+  editor:sees(COST)
+  editor:command("Heatline restart")
+  editor:type("7GA!<Esc>")
+  editor:sees("^┆ +7 ")
+  editor:command("edit!")
+  editor:sees("^█ +7 ")
+  editor:type("7GA!<Esc>")
+  editor:sees("^┆ +7 ")
+end
+
+return tests
