@@ -10,6 +10,8 @@ use crate::Tool;
 pub enum Heatline {
     Annotate(crate::Annotate),
     ProfReport(crate::ProfReport),
+    Completions(crate::manuals::Completions),
+    ManPages(crate::manuals::ManPages),
 }
 
 const EXAMPLES: &str = "\
@@ -22,6 +24,8 @@ impl Tool for Heatline {
         match self {
             Heatline::Annotate(tool) => tool.run(),
             Heatline::ProfReport(tool) => tool.run(),
+            Heatline::Completions(tool) => tool.run(),
+            Heatline::ManPages(tool) => tool.run(),
         }
     }
 }

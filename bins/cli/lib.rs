@@ -5,6 +5,7 @@
 mod annotate;
 mod flags;
 mod front_door;
+mod manuals;
 mod output;
 mod prof_report;
 mod progress;

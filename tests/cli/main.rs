@@ -9,3 +9,4 @@ mod costs;
 mod damage;
 mod formats;
 mod incremental;
+mod manual;

@@ -52,7 +52,7 @@ impl Truncation {
                 "they pass through code without unwind tables; build with -fasynchronous-unwind-tables"
             }
             Truncation::StrayReturnAddress => {
-                "their registers do not fit their address, as happens with precise events; record without :p or :P"
+                "a return address led to no code; if the program switches stacks, as Go does, record with -g, and if the event is precise, without :p"
             }
             Truncation::UnsupportedArch => {
                 "DWARF stacks are unwound only on x86-64 and aarch64; record with frame pointers"
