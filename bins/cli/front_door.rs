@@ -12,6 +12,7 @@ pub enum Heatline {
     ProfReport(crate::ProfReport),
     Completions(crate::manuals::Completions),
     ManPages(crate::manuals::ManPages),
+    BtfDump(crate::BtfDump),
 }
 
 const EXAMPLES: &str = "\
@@ -26,6 +27,7 @@ impl Tool for Heatline {
             Heatline::ProfReport(tool) => tool.run(),
             Heatline::Completions(tool) => tool.run(),
             Heatline::ManPages(tool) => tool.run(),
+            Heatline::BtfDump(tool) => tool.run(),
         }
     }
 }

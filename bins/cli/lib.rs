@@ -3,6 +3,7 @@
 //! They live in a library so that `heatline` can call each in-process. This is no public API.
 
 mod annotate;
+mod btf_dump;
 mod flags;
 mod front_door;
 mod manuals;
@@ -14,6 +15,7 @@ use std::io::ErrorKind;
 use std::process::ExitCode;
 
 pub use annotate::Annotate;
+pub use btf_dump::BtfDump;
 pub use front_door::Heatline;
 pub use prof_report::ProfReport;
 

@@ -26,6 +26,8 @@ pub enum Error {
     Cycle(TypeId),
     #[error("type [{0}] is nested more than {MAX_DEPTH} types deep")]
     TooDeep(TypeId),
+    #[error("type [{0}] expands to more C than any real type does")]
+    TooLarge(TypeId),
     #[error("this is split BTF, which cannot be read without its base")]
     NeedsBase,
     #[error("the base BTF does not fit: {0}")]

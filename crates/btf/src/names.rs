@@ -37,8 +37,7 @@ impl Btf {
     /// The types of this name: the table's own in order of id, then the base's. The first call
     /// builds an index.
     pub fn named<'a>(&'a self, name: &str) -> impl Iterator<Item = Type<'a>> {
-        let tables = std::iter::successors(Some(self), |table| table.base().map(|base| &**base));
-        let candidates = tables.flat_map(move |table| {
+        let candidates = self.tables().flat_map(move |table| {
             let index = table.names.get_or_init(|| NameIndex::new(table));
             let link = |id: u32| (id != 0).then_some(id);
             std::iter::successors(link(index.heads[index.bucket(name)]), move |id| {
@@ -46,6 +45,22 @@ impl Btf {
             })
         });
         candidates.map(|id| self.type_at(TypeId(id))).filter(move |ty| ty.name() == name)
+    }
+
+    /// The types of this name, in order of id. For a single question it is quicker than the index.
+    pub fn scan_for<'a>(&'a self, name: &str) -> impl Iterator<Item = Type<'a>> + use<'a> {
+        let ending = [name, "\0"].concat();
+        let mut offsets = Vec::new();
+        for table in self.tables().filter(|_| !name.is_empty()) {
+            let found = memchr::memmem::find_iter(table.own_strings().as_bytes(), &ending);
+            offsets.extend(found.map(|at| table.string_range().start + at as u32));
+        }
+        offsets.sort_unstable();
+        self.types().filter(move |ty| offsets.binary_search(&ty.word(0)).is_ok())
+    }
+
+    fn tables(&self) -> impl Iterator<Item = &Btf> {
+        std::iter::successors(Some(self), |table| table.base().map(|base| &**base))
     }
 
     /// The first of [`Self::named`] that is of this kind.

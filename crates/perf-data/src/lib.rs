@@ -5,6 +5,7 @@
 //! file order, and a caller that needs time order arranges it.
 
 mod attr;
+mod bpf;
 mod features;
 mod header;
 mod names;
@@ -13,6 +14,7 @@ mod sample;
 mod stream;
 
 pub use attr::{Attr, Event, Events};
+pub use bpf::{ProgramEntry, ProgramEvent};
 pub use features::{BuildIdEntry, Feature, Features};
 pub use header::PerfData;
 pub use record::{Comm, CpuMode, Fork, Ksymbol, Mmap, Origin, RawRecord, Record, kind};

@@ -3,6 +3,7 @@
 //! Every string that comes from an input passes through [`printable`] on its way to a terminal,
 //! and through the CSV writer's guard on its way to a spreadsheet.
 
+pub mod btf;
 pub mod csv;
 pub mod json;
 mod terminal;

@@ -1,5 +1,6 @@
 //! The answers that tools and the server show, one file each, as plain structs.
 
+mod btf;
 mod call_tree;
 mod focus;
 mod functions;
@@ -11,6 +12,7 @@ mod report;
 mod source;
 mod stacks;
 
+pub use btf::{BtfDump, BtfRequest};
 pub use call_tree::{CallTree, Direction, TreeNode, TreeRequest};
 pub use focus::{Call, Calls, Focus, HotInstruction};
 pub use functions::{SourceFunction, SourceLine};

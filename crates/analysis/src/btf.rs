@@ -1,0 +1,143 @@
+//! The BTF in a file of any kind, on its base.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use heatline_base::Bytes;
+use heatline_btf::{Btf, is_btf, is_split};
+use heatline_debug_info::Elf;
+use heatline_perf_data::Features;
+
+use crate::db::Db;
+use crate::files::{self, File};
+use crate::recording::{contents, open_perf_data};
+use crate::{Error, Result};
+
+pub(crate) struct BtfFile {
+    /// Never empty. Only a perf.data has several, and ids for them.
+    pub(crate) tables: Vec<(Option<u32>, Arc<Btf>)>,
+    pub(crate) ext: Option<Bytes>,
+}
+
+/// Split BTF goes on `base`, else on its own distilled base, else on the kernel beside it.
+#[salsa::tracked(no_eq, returns(as_ref))]
+pub(crate) fn btf_file(db: &dyn Db, file: File, base: Option<File>) -> Result<BtfFile> {
+    let path = file.path(db);
+    let stored = match stored(db, file)? {
+        Contents::One(stored) => stored,
+        Contents::Many(tables) => return Ok(BtfFile { tables, ext: None }),
+    };
+    let in_file = |error| Error::in_file(path, error);
+    let on_base = |base: File| {
+        let kernel = standalone(db, base)?.clone();
+        let btf = match &stored.distilled {
+            Some(distilled) => stored.on_distilled(distilled).and_then(|it| it.rebased(kernel)),
+            None => Btf::parse_split(stored.btf.clone(), kernel),
+        };
+        let base = base.path(db).display();
+        btf.map_err(|error| Error::in_file(path, format!("{error} (the base is {base})")))
+    };
+    let btf = match (base, &stored.distilled) {
+        _ if !is_split(&stored.btf) => Btf::parse(stored.btf.clone()).map_err(in_file)?,
+        (Some(base), _) => on_base(base)?,
+        (None, Some(distilled)) => stored.on_distilled(distilled).map_err(in_file)?,
+        (None, None) => on_base(kernel_beside(db, path).ok_or_else(|| {
+            Error::in_file(path, format!("{}; pass --base VMLINUX", heatline_btf::Error::NeedsBase))
+        })?)?,
+    };
+    Ok(BtfFile { tables: vec![(None, stored.finish(btf))], ext: stored.ext })
+}
+
+/// The BTF of a file that needs no base, such as a kernel.
+#[salsa::tracked(no_eq, returns(as_ref))]
+pub(crate) fn standalone(db: &dyn Db, file: File) -> Result<Arc<Btf>> {
+    let path = file.path(db);
+    let Contents::One(stored) = stored(db, file)? else {
+        return Err(Error::in_file(path, "a perf.data holds no kernel's BTF"));
+    };
+    Ok(stored.finish(Btf::parse(stored.btf.clone()).map_err(|it| Error::in_file(path, it))?))
+}
+
+/// Each BTF object of a recording. They are copied, so that the file need not stay mapped.
+pub(crate) fn recorded_objects(features: &Features) -> Result<Vec<(u32, Result<Arc<Btf>>)>> {
+    let objects = features.btf_objects().ok_or(Error("its section of BTF is truncated".into()))?;
+    let parse = |(id, bytes)| {
+        let btf = Btf::parse(Bytes::copy_from_slice(bytes));
+        (id, btf.map(Arc::new).map_err(|error| Error(format!("BTF id {id}: {error}"))))
+    };
+    Ok(objects.into_iter().map(parse).collect())
+}
+
+enum Contents {
+    One(Stored),
+    Many(Vec<(Option<u32>, Arc<Btf>)>),
+}
+
+#[derive(Default)]
+struct Stored {
+    btf: Bytes,
+    distilled: Option<Bytes>,
+    ext: Option<Bytes>,
+    pointer_size: Option<u32>,
+}
+
+impl Stored {
+    fn on_distilled(&self, distilled: &Bytes) -> std::result::Result<Btf, heatline_btf::Error> {
+        Btf::parse_split(self.btf.clone(), Arc::new(Btf::parse(distilled.clone())?))
+    }
+
+    fn finish(&self, btf: Btf) -> Arc<Btf> {
+        Arc::new(self.pointer_size.into_iter().fold(btf, Btf::with_pointer_size))
+    }
+}
+
+fn stored(db: &dyn Db, file: File) -> Result<Contents> {
+    let path = file.path(db);
+    let fail = |cause: &str| Error::in_file(path, cause);
+    if file.stamp(db).is_some_and(|stamp| stamp.is_folder) {
+        return in_perf_data(db, file);
+    }
+    let bytes = contents(db, file)?;
+    Ok(Contents::One(match &bytes[..] {
+        _ if is_btf(&bytes) => Stored { btf: bytes, ..Stored::default() },
+        [0x7f, b'E', b'L', b'F', ..] => {
+            let elf = Elf::parse(path, bytes).map_err(|error| Error::in_file(path, error))?;
+            let section = |name| elf.section(name).cloned();
+            Stored {
+                btf: section(".BTF").ok_or_else(|| {
+                    fail("it has no .BTF section; compile BPF with -g, or add one with pahole -J")
+                })?,
+                distilled: section(".BTF.base"),
+                ext: section(".BTF.ext"),
+                pointer_size: Some(if elf.is_64_bit { 8 } else { 4 }),
+            }
+        }
+        [b'P', b'E', b'R', b'F', ..] | [b'2', b'E', b'L', b'I', ..] => {
+            return in_perf_data(db, file);
+        }
+        [] => return Err(fail("the file is empty")),
+        _ => return Err(fail("not BTF, an ELF file, a perf.data or a trace.dat")),
+    }))
+}
+
+fn in_perf_data(db: &dyn Db, file: File) -> Result<Contents> {
+    let objects = recorded_objects(&open_perf_data(db, file)?.features).and_then(|objects| {
+        if objects.is_empty() {
+            return Err(Error(
+                "the recording holds no BTF, as it saw no BPF program with any".into(),
+            ));
+        }
+        objects.into_iter().map(|(id, btf)| Ok((Some(id), btf?))).collect()
+    });
+    objects.map(Contents::Many).map_err(|error| Error::in_file(file.path(db), error))
+}
+
+/// As in `/sys/kernel/btf`, or at the top of the tree that a module was built or installed in.
+fn kernel_beside(db: &dyn Db, module: &Path) -> Option<File> {
+    let module = std::path::absolute(module).ok()?;
+    let levels = if module.extension().is_some_and(|it| it == "ko") { usize::MAX } else { 1 };
+    let names = |folder: &Path| ["vmlinux", "vmlinux.btf"].map(|name| folder.join(name));
+    let found: PathBuf = (module.ancestors().skip(1).take(levels).flat_map(names))
+        .find(|path| *path != module && path.is_file())?;
+    Some(files::file(db, &found))
+}
