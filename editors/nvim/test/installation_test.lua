@@ -52,8 +52,8 @@ tests["a missing server and a wrong option each get a remedy"] = function(editor
   editor:open_example("c/ledger.c", init:format(editor.repository))
   editor:is_told("cannot run `no%-such%-server`.*cargo install")
   editor:command("checkhealth heatline")
-  editor:sees("ERROR unknown option `sings`")
-  editor:sees("ERROR Cannot run `no%-such%-server`")
+  editor:sees("ERROR unknown option .*sings")
+  editor:sees("ERROR Cannot run .*no%-such%-server")
 end
 
 return tests

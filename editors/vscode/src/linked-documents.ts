@@ -49,6 +49,7 @@ export class LinkedDocuments implements vscode.Disposable {
         this.paint();
         this.followCursor();
       }),
+      vscode.window.onDidChangeActiveTextEditor(() => this.followCursor()),
       vscode.window.onDidChangeTextEditorSelection(({ textEditor }) => {
         if (textEditor === vscode.window.activeTextEditor) {
           this.followCursor();

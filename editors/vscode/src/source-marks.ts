@@ -1,4 +1,5 @@
 // Keeps the marks of every visible source file fresh.
+import { setImmediate } from "node:timers/promises";
 import * as vscode from "vscode";
 import type { Decorations } from "./decorations.ts";
 import { type Mark, marksRequest } from "./protocol.ts";
@@ -51,9 +52,10 @@ export class SourceMarks implements vscode.Disposable {
   }
 
   private async fetch(document: vscode.TextDocument, token: vscode.CancellationToken): Promise<Mark[]> {
-    // Waiting here also lets the client library send the edit that caused this request.
+    // The client library must first send the edit that caused this request.
+    await setImmediate();
     const client = await this.server.running();
-    if (client === undefined || this.hidden) {
+    if (client === undefined || this.hidden || token.isCancellationRequested) {
       return [];
     }
     try {

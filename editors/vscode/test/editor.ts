@@ -5,7 +5,7 @@ import * as fs from "node:fs";
 import { tmpdir } from "node:os";
 import * as path from "node:path";
 import { createInterface } from "node:readline";
-import { type Browser, chromium } from "playwright-core";
+import { type Browser, type BrowserContextOptions, chromium } from "playwright-core";
 import { TIMEOUT_MS, Workbench } from "./workbench.ts";
 
 export const repository = path.resolve(import.meta.dirname, "../../..");
@@ -38,7 +38,8 @@ export class Editor {
     const [data, extensions] = [path.join(this.home, "data"), path.join(this.home, "extensions")];
     fs.mkdirSync(path.join(data, "User"), { recursive: true });
     fs.writeFileSync(path.join(data, "User/settings.json"), JSON.stringify({ ...quietSettings, ...settings }));
-    const env: NodeJS.ProcessEnv = { ...process.env, EXTENSIONS_GALLERY: "{}" };
+    // VSCODE_CLI keeps this PATH, which a login shell's would replace.
+    const env: NodeJS.ProcessEnv = { ...process.env, VSCODE_CLI: "1", EXTENSIONS_GALLERY: "{}" };
     for (const kind of ["CONFIG", "DATA", "CACHE"]) {
       env[`XDG_${kind}_HOME`] = path.join(this.home, kind);
     }
@@ -86,13 +87,15 @@ export class Editor {
   }
 
   /** Opens a window on a workspace and one of its files. */
-  async open(workspace: string, file: string, viewport = { width: 1500, height: 1100 }): Promise<Workbench> {
+  async open(workspace: string, file: string, screen: BrowserContextOptions = {}): Promise<Workbench> {
     if (this.browser === undefined) {
       throw new Error("The editor has not started");
     }
-    const page = await this.browser.newPage({ viewport });
+    const page = await this.browser.newPage({ viewport: { width: 1500, height: 1100 }, ...screen });
     page.setDefaultTimeout(TIMEOUT_MS);
-    const payload = JSON.stringify([["openFile", `vscode-remote://remote${path.join(workspace, file)}`]]);
+    const payload = JSON.stringify([
+      ["openFile", `vscode-remote://${new URL(this.address).host}${path.join(workspace, file)}`],
+    ]);
     await page.goto(`${this.address}?${new URLSearchParams({ folder: workspace, payload })}`);
     await page.locator(".view-line").first().waitFor();
     return new Workbench(page);

@@ -43,7 +43,7 @@ test("the tree, the list, the hover, the lens and the assembly lead through a pr
 
   await page.getByRole("tab", { name: "Heatline" }).click();
   await page.locator(".sidebar .monaco-list-row[aria-level='2']").first().click();
-  await window.sees("// hot line", (line) => line.hasCursor);
+  await page.locator(".statusbar-item", { hasText: "Ln 7," }).waitFor();
 
   await window.goTo("#include");
   await window.command("List the Hot Lines");

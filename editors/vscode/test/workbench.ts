@@ -2,7 +2,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Locator, Page } from "playwright-core";
 
-export const TIMEOUT_MS = 90_000;
+export const TIMEOUT_MS = 25_000;
 
 export async function eventually<T>(probe: () => T | Promise<T>, failure: () => string): Promise<NonNullable<T>> {
   for (const deadline = Date.now() + TIMEOUT_MS; Date.now() < deadline; await sleep(100)) {
@@ -70,7 +70,8 @@ export class Workbench {
         lines = await this.page.evaluate(renderedLines);
         return lines.find((line) => line.text.includes(text) && check(line));
       },
-      () => `No line with "${text}" passes ${check}\n${lines.map((line) => JSON.stringify(line)).join("\n")}`,
+      () =>
+        `No line with "${text}" passes ${check}\n${JSON.stringify(lines.filter((line) => line.text.includes(text)))}`,
     );
   }
 

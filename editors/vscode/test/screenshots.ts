@@ -1,0 +1,55 @@
+// Takes the manual's pictures of both editors: node test/screenshots.ts FOLDER [light]. Neovim runs in VS Code's terminal.
+import * as path from "node:path";
+import { Editor, repository } from "./editor.ts";
+
+const [folder = ".", theme = "dark"] = process.argv.slice(2);
+const example = "examples/particles";
+const neovimSetup = `set runtimepath^=${repository} number cursorline termguicolors noswapfile background=${theme}`;
+const statusLine = "set statusline=%t%=%{v:lua.require'heatline'.status()} laststatus=3 cmdheight=0";
+
+const editor = new Editor();
+try {
+  await editor.start({
+    settings: {
+      "workbench.colorTheme": theme === "dark" ? "Default Dark Modern" : "Default Light Modern",
+      "window.commandCenter": false,
+      "breadcrumbs.enabled": false,
+      "editor.fontSize": 12,
+      "workbench.editor.splitSizing": "split",
+      "workbench.editor.openSideBySideDirection": "down",
+      "terminal.integrated.defaultLocation": "editor",
+      "terminal.integrated.minimumContrastRatio": 1,
+      "terminal.integrated.fontSize": 14,
+      "terminal.integrated.defaultProfile.linux": "nvim",
+      "terminal.integrated.profiles.linux": {
+        nvim: { path: "nvim", args: ["-u", "NORC", "--cmd", neovimSetup, "-c", statusLine, "particles.c"] },
+      },
+    },
+  });
+  const window = await editor.open(editor.workspace(example), "particles.c", {
+    viewport: { width: 1200, height: 760 },
+  });
+  const { page } = window;
+  await window.sees("double pull", (line) => line.label);
+  await page.getByRole("tab", { name: "Heatline" }).click();
+  await page.locator(".sidebar .monaco-list-row[aria-level='2']").first().click();
+  await window.command("Show the Assembly");
+  await window.sees("%xmm", (line) => line.tinted);
+  await page.mouse.move(600, 15);
+  await page.waitForTimeout(1500);
+  await page.screenshot({ path: path.join(folder, "vscode.png") });
+
+  await page.keyboard.press("Control+W");
+  await page.keyboard.press("Control+B");
+  await page.keyboard.press("Control+Shift+C");
+  const terminal = page.locator(".xterm-screen");
+  await terminal.filter({ hasText: "cpu-clock" }).waitFor();
+  await page.keyboard.type(":Heatline lines\n");
+  await terminal.filter({ hasText: "particles.c|" }).waitFor();
+  await page.keyboard.type("z7\n\n");
+  await page.keyboard.type(":7\nzt:24\n");
+  await page.waitForTimeout(1500);
+  await terminal.screenshot({ path: path.join(folder, "neovim.png") });
+} finally {
+  await editor.stop();
+}
