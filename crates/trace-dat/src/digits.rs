@@ -1,0 +1,81 @@
+//! Numbers as text, without `std::fmt`, which would take most of the time of a report.
+
+#[inline]
+pub fn decimal(out: &mut Vec<u8>, number: impl itoa::Integer) {
+    out.extend_from_slice(itoa::Buffer::new().format(number).as_bytes());
+}
+
+/// In lower case, without leading zeros.
+#[inline]
+pub fn hex(out: &mut Vec<u8>, number: u64) {
+    let zeros = (number | 1).leading_zeros() / 4;
+    let leftmost = number << (4 * zeros);
+    let mut text = [0; 16];
+    text[..8].copy_from_slice(&hex_digits((leftmost >> 32) as u32));
+    text[8..].copy_from_slice(&hex_digits(leftmost as u32));
+    // A copy of fixed length is a single store.
+    out.extend_from_slice(&text);
+    out.truncate(out.len() - zeros as usize);
+}
+
+/// With `0x` before it.
+#[inline]
+pub fn prefixed_hex(out: &mut Vec<u8>, number: u64) {
+    out.extend_from_slice(b"0x");
+    hex(out, number);
+}
+
+/// Two digits for each byte.
+pub fn hex_bytes(out: &mut Vec<u8>, bytes: impl IntoIterator<Item = u8>, separator: &[u8]) {
+    joined(out, bytes, separator, |out, byte| out.extend_from_slice(&hex_digits(byte.into())[6..]));
+}
+
+/// The last `N` decimal digits, with leading zeros.
+#[inline]
+pub fn fixed<const N: usize>(out: &mut Vec<u8>, mut number: u32) {
+    let mut text = [0; N];
+    for digit in text.iter_mut().rev() {
+        *digit = b'0' + (number % 10) as u8;
+        number /= 10;
+    }
+    out.extend_from_slice(&text);
+}
+
+#[inline]
+pub fn joined<T>(
+    out: &mut Vec<u8>,
+    items: impl IntoIterator<Item = T>,
+    separator: &[u8],
+    mut write: impl FnMut(&mut Vec<u8>, T),
+) {
+    for (index, item) in items.into_iter().enumerate() {
+        if index > 0 {
+            out.extend_from_slice(separator);
+        }
+        write(out, item);
+    }
+}
+
+/// Spreads the nibbles over eight bytes and converts them all at once.
+#[inline]
+fn hex_digits(number: u32) -> [u8; 8] {
+    const EACH: u64 = 0x0101_0101_0101_0101;
+    let mut nibbles = u64::from(number);
+    nibbles = (nibbles | nibbles << 16) & 0x0000_ffff_0000_ffff;
+    nibbles = (nibbles | nibbles << 8) & 0x00ff_00ff_00ff_00ff;
+    nibbles = (nibbles | nibbles << 4) & (0xf * EACH);
+    let letters = (nibbles + 6 * EACH) >> 4 & EACH;
+    (nibbles + u64::from(b'0') * EACH + letters * u64::from(b'a' - b'9' - 1)).to_be_bytes()
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn hex_agrees_with_the_standard_library() {
+        for number in (0..64).flat_map(|by| [0xfedc_ba98_7654_3210_u64 >> by, (1 << by) - 1]) {
+            let mut out = Vec::new();
+            super::hex(&mut out, number);
+            assert_eq!(out, format!("{number:x}").as_bytes());
+        }
+    }
+}
