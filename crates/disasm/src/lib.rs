@@ -6,6 +6,7 @@
 mod aarch64;
 mod body;
 mod instruction;
+pub mod lift;
 mod x86;
 
 use heatline_base::{Arch, FileAddress};

@@ -1,5 +1,7 @@
 //! A source of types, and the questions that need more than one of them.
 
+use std::hash::{DefaultHasher, Hash, Hasher};
+
 use crate::{Kind, MAX_DEPTH, Record, Type, TypeId};
 
 pub trait TypeGraph {
@@ -8,6 +10,11 @@ pub trait TypeGraph {
 
     /// The record that a [`Kind::Declaration`] stands for.
     fn definition(&self, _declaration: TypeId) -> Option<TypeId> {
+        None
+    }
+
+    /// The typedef of this name that a C++ class declares.
+    fn inner_alias(&self, _class: TypeId, _name: &str) -> Option<TypeId> {
         None
     }
 }
@@ -79,6 +86,17 @@ impl dyn TypeGraph + '_ {
             }
         }
         None
+    }
+
+    /// The same for each copy of a type that several units describe: a hash of its qualified
+    /// name and its layout.
+    pub fn identity(&self, id: TypeId) -> u64 {
+        let mut hasher = DefaultHasher::new();
+        (self.plain_name(id), self.size(id)).hash(&mut hasher);
+        for member in self.record(id).iter().flat_map(|record| &record.members) {
+            (&member.name, member.bit_offset).hash(&mut hasher);
+        }
+        hasher.finish()
     }
 
     /// The declared alignment, or else the natural one.

@@ -7,12 +7,16 @@ mod graph;
 mod layout;
 mod model;
 mod name;
+mod touch;
+mod variable;
 
 pub use graph::{TypeGraph, TypeTable};
 pub use layout::{Bits, CACHE_LINE, Field, Gap, Layout};
 pub use model::{
     Encoding, Kind, Language, Member, Pointer, Record, RecordKind, Role, Signature, Type, TypeId,
 };
+pub use touch::{Leaf, Miss, Span};
+pub use variable::{Base, FrameRules, Global, Location, Variable};
 
 /// The deepest nesting of members, aliases or declarators that is followed.
 pub const MAX_DEPTH: usize = 48;

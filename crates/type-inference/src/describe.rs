@@ -1,0 +1,179 @@
+//! The answer for one access, given the state before it.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::sync::Arc;
+
+use heatline_disasm::Flow;
+use heatline_disasm::lift::{Memory, Op, Register, Step};
+use heatline_type_graph::Language;
+
+use crate::resolve::Content;
+use crate::solver::Solver;
+use crate::state::State;
+use crate::transfer::{CANARY, THREAD_CANARY, THREAD_SELF};
+use crate::value::{Address, Number, Origin, Pointer, Value};
+use crate::{Access, DataType, Evidence, Machinery, Space, Target, Unknown, Via};
+
+impl Solver<'_, '_> {
+    pub(crate) fn abstain(&self, why: Unknown) -> Vec<Access> {
+        let unknown = |step: &Step| Some(self.access(step, step.memory?, Target::Unknown(why)));
+        self.lifted.steps.iter().filter_map(unknown).collect()
+    }
+
+    fn access(&self, step: &Step, memory: Memory, target: Target) -> Access {
+        let Memory { address, size, reads, writes } = memory;
+        let on_stack = address.base == Some(self.lifted.convention.stack_pointer);
+        Access { address: step.instruction.address, size, reads, writes, on_stack, target }
+    }
+
+    pub(crate) fn describe(&mut self, state: &State, step: usize, memory: Memory) -> Access {
+        let (code, lifted) = (self.code(step), self.lifted);
+        let address = self.evaluate(state, memory.address, Origin::Anonymous);
+        let on_stack = matches!(address, Value::Address(Address { space: Space::Frame, .. }));
+        let target = if let Some(machinery) = self.machinery(state, step, memory, address) {
+            Target::Machinery(machinery)
+        } else if let (Value::Address(address), true) = (address, on_stack) {
+            self.on_stack(state, step, memory, address).into()
+        } else {
+            let object = self.target(state, code, address);
+            let found = object.and_then(|object| self.shapes.data_type(object, memory.size));
+            let other = match (&found, address) {
+                (Err(Unknown::NoGlobal), Value::Address(Address { space: Space::Static, offset, .. })) => {
+                    self.program.machinery(offset.start.cast_unsigned())
+                }
+                _ => None,
+            };
+            other.map_or_else(|| found.into(), Target::Machinery)
+        };
+        let access = self.access(&lifted.steps[step], memory, target);
+        Access { on_stack: on_stack || access.on_stack, ..access }
+    }
+
+    fn machinery(&mut self, state: &State, step: usize, memory: Memory, address: Value) -> Option<Machinery> {
+        let convention = self.lifted.convention;
+        let offset = address.within(Space::Frame);
+        let is_x86 = convention.link.is_none();
+        match self.lifted.steps[step].instruction.flow {
+            Flow::Return => return Some(Machinery::ReturnAddress { offset: Some(-8) }),
+            Flow::Call(_) if memory.writes => {
+                let offset = offset.filter(|&it| it > crate::arithmetic::ALIGNED_FRAME / 2);
+                return Some(Machinery::ReturnAddress { offset });
+            }
+            _ if self.graph.table_readers.contains(&step) => return Some(Machinery::JumpTable),
+            _ => {}
+        }
+        let Some(offset) = offset else {
+            let Value::Address(Address { space, offset, .. }) = address else { return None };
+            return match (space, offset.start) {
+                (Space::Thread, THREAD_SELF) if is_x86 => Some(Machinery::ThreadPointer),
+                (Space::Thread, THREAD_CANARY) if is_x86 => Some(Machinery::Canary),
+                (Space::Frame, _) => None,
+                _ => (&*self.global(space, offset.start)?.name == CANARY).then_some(Machinery::Canary),
+            };
+        };
+        if is_x86 && offset == convention.entry_offset() {
+            return Some(Machinery::ReturnAddress { offset: Some(offset) });
+        }
+        if self.moved_value(state, step, offset, memory) == Some(Value::Canary) {
+            return Some(Machinery::Canary);
+        }
+        let names = self.saved_registers(state, step, offset)?;
+        Some(match names[..] {
+            [only] if Some(only) == convention.link => Machinery::ReturnAddress { offset: Some(offset) },
+            _ => {
+                let name = |register| match Some(register) == convention.link {
+                    true => "return address",
+                    false => convention.names[usize::from(register)],
+                };
+                Machinery::SavedRegisters { names: names.into_iter().map(name).collect(), offset }
+            }
+        })
+    }
+
+    /// The caller's registers that a step saves or restores.
+    fn saved_registers(&self, state: &State, step: usize, offset: i64) -> Option<Vec<Register>> {
+        let (convention, rules) = (self.lifted.convention, &self.function.frame);
+        let moves = self.lifted.ops_of(step).iter().filter_map(|op| match *op {
+            Op::Load { to, size: 8, .. } => Some((Some(to), None)),
+            Op::Store { value, size: 8, .. } => Some((value.as_register(), value.as_register())),
+            _ => None,
+        });
+        let saved = |((register, stored), offset): ((Option<Register>, Option<Register>), i64)| {
+            let register = register.filter(|&it| usize::from(it) < convention.names.len())?;
+            let value = stored.map_or(state.slot(offset, 8), |it| state.get(it));
+            let is_callers = matches!(value, Some(Value::Number(Number { origin, factor: 1, constant: 0, .. }))
+                if origin == Origin::Entry(register) && convention.preserves(register));
+            (is_callers || rules.saved.contains(&(register.into(), offset))).then_some(register)
+        };
+        let registers: Vec<_> = moves.zip([offset, offset.wrapping_add(8)]).filter_map(saved).collect();
+        (!registers.is_empty()).then_some(registers)
+    }
+
+    /// What a step takes from a slot or puts into it.
+    fn moved_value(&mut self, state: &State, step: usize, offset: i64, memory: Memory) -> Option<Value> {
+        if memory.reads {
+            return state.slot(offset, memory.size.min(8));
+        }
+        self.lifted.ops_of(step).iter().find_map(|op| match *op {
+            Op::Store { value, .. } => Some(self.evaluate(state, value, Origin::Anonymous)),
+            _ => None,
+        })
+    }
+
+    fn on_stack(&mut self, state: &State, step: usize, memory: Memory, address: Address) -> Result<DataType, Unknown> {
+        let (code, instruction) = (self.code(step), &self.lifted.steps[step].instruction);
+        // A variable's location starts after the store that fills it, and ends with that of the
+        // next, unless the store also moves the stack pointer that locations count from.
+        let moves_stack = self.lifted.ops_of(step).iter().any(|op| {
+            op.written() == Some(self.lifted.convention.stack_pointer)
+        });
+        let is_plain_store = !memory.reads && !moves_stack;
+        let object = match is_plain_store {
+            true => self.object(state, instruction.end().0, address).or_else(|_| self.object(state, code, address)),
+            false => self.object(state, code, address),
+        };
+        let declared = object.and_then(|object| self.shapes.data_type(object, memory.size));
+        if declared.is_ok() || address.offset.stride != 0 {
+            return declared;
+        }
+        let moved = self.moved_value(state, step, address.offset.start, memory);
+        let referred = match self.frame_content(state, code, address, memory.size) {
+            Content::Pointer(pointer) => Some(Value::Pointer(pointer)),
+            Content::Number(..) => None,
+        };
+        moved.or(referred).and_then(|value| self.spilled(state, code, value, memory.size)).map_or(declared, Ok)
+    }
+
+    /// The type of a value that is kept on the stack under no variable's name.
+    fn spilled(&mut self, state: &State, code: u64, value: Value, size: u16) -> Option<DataType> {
+        if let Value::Number(Number { ty: Some(shape), .. }) = value {
+            let id = self.shapes[shape].id;
+            let scalar = self.shapes.pointer_to(id, crate::value::Extent::One);
+            return self.shapes.data_type(scalar, 1).ok();
+        }
+        let pointer = self.target(state, code, value).ok().filter(|_| size >= 8)?;
+        let (target, language) = (self.shapes.name(pointer.shape), self.shapes[pointer.shape].language);
+        let name: Arc<str> = match (self.shapes.wrapped(pointer).start, language) {
+            (0, Language::Rust) => format!("*const {target}"),
+            (0, _) if target.ends_with('*') => format!("{target}*"),
+            (0, _) if !target.ends_with(')') => format!("{target} *"),
+            (0, _) => format!("pointer to {target}"),
+            _ => format!("pointer into {target}"),
+        }
+        .into();
+        let mut hasher = DefaultHasher::new();
+        name.hash(&mut hasher);
+        let Pointer { is_variable, evidence, .. } = pointer;
+        let variable = pointer.name.filter(|_| !is_variable && pointer.offset.start == 0);
+        Some(DataType {
+            name,
+            id: None,
+            identity: hasher.finish(),
+            size: 8,
+            offset: 0,
+            fields: Arc::default(),
+            via: variable.map(|name| Via::Variable(self.shapes.names[name].clone())),
+            evidence: evidence.max(Evidence::Derived),
+        })
+    }
+}

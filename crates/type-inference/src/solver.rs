@@ -1,0 +1,203 @@
+//! The fixpoint over one function.
+
+use std::rc::Rc;
+
+use heatline_base::FxHashMap;
+use heatline_disasm::lift::{Lifted, Register};
+use heatline_type_graph::{Global, TypeId};
+
+use crate::calls::Contract;
+use crate::fill::Fills;
+use crate::flow_graph::FlowGraph;
+use crate::frame::Frame;
+use crate::resolve::Content;
+use crate::seeds::Seeds;
+use crate::shapes::Shapes;
+use crate::state::State;
+use crate::value::{Origin, Value};
+use crate::{Access, Function, Program, Space, Target, Unknown};
+
+/// A function that has not settled after this many passes, or has more instructions, gets no types.
+const MOST_SWEEPS: usize = 64;
+const MOST_STEPS: usize = 1 << 18;
+
+pub(crate) struct Solver<'a, 't> {
+    pub(crate) shapes: &'a mut Shapes<'t>,
+    pub(crate) program: &'a dyn Program,
+    pub(crate) function: &'a Function<'a>,
+    pub(crate) lifted: &'a Lifted,
+    pub(crate) graph: Rc<FlowGraph>,
+    pub(crate) frame: Frame<'a>,
+    pub(crate) fills: Fills,
+    pub(crate) globals: FxHashMap<(Space, i64), Option<Global>>,
+    /// By the step that calls, and the type or the address of its target.
+    pub(crate) contracts: FxHashMap<(usize, Option<TypeId>, Option<u64>), Rc<Contract>>,
+    /// Where it is at work.
+    pub(crate) block: usize,
+    pub(crate) op: usize,
+    seeds: Seeds,
+}
+
+/// The states at the start and at the end of each block.
+struct Solution {
+    before: Vec<Option<State>>,
+    after: Vec<Option<State>>,
+}
+
+impl<'a, 't> Solver<'a, 't> {
+    pub(crate) fn new(
+        shapes: &'a mut Shapes<'t>,
+        program: &'a dyn Program,
+        function: &'a Function<'a>,
+        lifted: &'a Lifted,
+    ) -> Self {
+        let graph = Rc::new(FlowGraph::new(lifted, function.entry, program));
+        let seeds = Seeds::new(shapes, &function.variables, lifted, &graph);
+        let frame = Frame::new(shapes, &function.variables, lifted.convention);
+        let (fills, globals, contracts, block, op) = Default::default();
+        Solver { shapes, program, function, lifted, graph, frame, fills, globals, contracts, block, op, seeds }
+    }
+
+    pub(crate) fn code(&self, step: usize) -> u64 {
+        self.lifted.steps[step].instruction.address.0
+    }
+
+    pub(crate) fn run(mut self) -> Vec<Access> {
+        let Some(mut accesses) = self.pass(true) else { return self.abstain(Unknown::TooComplex) };
+        let is_unknown = |access: &Access| matches!(access.target, Target::Unknown(_));
+        if accesses.iter().any(is_unknown)
+            && self.fills.adopt(self.shapes)
+            && let Some(refilled) = self.pass(false)
+        {
+            // What was known without the fill rests on better evidence.
+            for (access, refilled) in accesses.iter_mut().zip(refilled) {
+                if is_unknown(access) {
+                    *access = refilled;
+                }
+            }
+        }
+        accesses
+    }
+
+    fn pass(&mut self, gathers: bool) -> Option<Vec<Access>> {
+        let graph = self.graph.clone();
+        self.fills.is_gathering = false;
+        let mut solution = self.solve()?;
+        self.fills.is_gathering = gathers;
+        let mut accesses = Vec::new();
+        for &block in &graph.order {
+            if gathers && graph.blocks[block].predecessors.len() > 1 {
+                self.entry_state(block, &solution);
+            }
+            if let Some(mut state) = solution.before[block].take() {
+                self.run_block(block, &mut state, Some(&mut accesses));
+            }
+        }
+        accesses.sort_unstable_by_key(|access| access.address);
+        Some(accesses)
+    }
+
+    fn solve(&mut self) -> Option<Solution> {
+        if self.lifted.steps.len() > MOST_STEPS {
+            return None;
+        }
+        let graph = self.graph.clone();
+        let count = graph.blocks.len();
+        let mut solution = Solution { before: vec![None; count], after: vec![None; count] };
+        let mut is_pending = vec![false; count];
+        graph.order.iter().for_each(|&block| is_pending[block] = true);
+        for _ in 0..MOST_SWEEPS {
+            for &block in &graph.order {
+                if !std::mem::take(&mut is_pending[block]) {
+                    continue;
+                }
+                let Some(mut state) = self.entry_state(block, &solution) else { continue };
+                if solution.before[block].as_ref() == Some(&state) {
+                    continue;
+                }
+                solution.before[block] = Some(state.clone());
+                self.run_block(block, &mut state, None);
+                if solution.after[block].as_ref() != Some(&state) {
+                    solution.after[block] = Some(state);
+                    graph.blocks[block].successors.iter().for_each(|&next| is_pending[next] = true);
+                }
+            }
+            if !is_pending.contains(&true) {
+                return Some(solution);
+            }
+        }
+        None
+    }
+
+    fn entry_state(&mut self, block: usize, solution: &Solution) -> Option<State> {
+        let graph = self.graph.clone();
+        let predecessors = &graph.blocks[block].predecessors;
+        let mut state = graph.blocks[block].is_root.then(|| self.root_state(block));
+        // A declaration can replace what has flowed, so values do not only rise. Keeping what a
+        // loop's head has known before makes the passes end all the same.
+        let is_head = predecessors.last().is_some_and(|&(closes_loop, _)| closes_loop);
+        let earlier = solution.before[block].as_ref().filter(|_| is_head).map(|it| (true, it));
+        let arriving = predecessors.iter().filter_map(|&(closes_loop, from)| {
+            Some((closes_loop, solution.after[from].as_ref()?))
+        });
+        for (closes_loop, theirs) in arriving.chain(earlier) {
+            match &mut state {
+                Some(ours) => self.join_states(block, ours, theirs, closes_loop),
+                None => state = Some(theirs.clone()),
+            }
+        }
+        state
+    }
+
+    fn root_state(&mut self, block: usize) -> State {
+        let convention = self.lifted.convention;
+        let is_orphan = block != self.graph.order[0];
+        let value = |register| match Origin::Entry(register) {
+            _ if is_orphan => Value::Nothing,
+            _ if register == convention.stack_pointer => {
+                Value::address(Space::Frame, convention.entry_offset())
+            }
+            origin => self.made(Content::UNKNOWN, origin),
+        };
+        let registers = (0..convention.names.len() as Register).map(value).collect();
+        State { registers, slots: Rc::default(), is_orphan }
+    }
+
+    fn run_block(&mut self, block: usize, state: &mut State, mut accesses: Option<&mut Vec<Access>>) {
+        let (lifted, steps) = (self.lifted, self.graph.blocks[block].steps.clone());
+        self.block = block;
+        self.set_frame_register(state, self.code(steps.start));
+        let mut position = self.seeds.position(steps.start);
+        for step in steps {
+            self.op = lifted.steps[step].ops.start;
+            while let Some(seed) = self.seeds.take(&mut position, step) {
+                let flowed = state.registers[usize::from(seed.register)];
+                let is_raw = matches!(seed.content, Content::Pointer(it) if self.is_raw_memory(it));
+                if !(seed.is_object && flowed.within(Space::Frame).is_some()) {
+                    if !is_raw {
+                        self.gather(block, flowed, seed.content);
+                    }
+                    state.set(seed.register, self.shapes.refine(flowed, seed.content));
+                }
+            }
+            if let (Some(accesses), Some(memory)) = (&mut accesses, lifted.steps[step].memory) {
+                accesses.push(self.describe(state, step, memory));
+            }
+            for op in lifted.steps[step].ops.clone() {
+                self.op = op;
+                self.apply(state, block, step, lifted.ops[op]);
+            }
+        }
+    }
+
+    /// The call-frame information gives the frame address even where no path is known.
+    fn set_frame_register(&self, state: &mut State, code: u64) {
+        let rules = &self.function.frame.addresses;
+        let rule = rules.get(rules.partition_point(|(range, ..)| range.end <= code));
+        if let Some(&(_, register, offset)) = rule.filter(|(range, ..)| range.contains(&code))
+            && let Some(value) = state.registers.get_mut(usize::from(register))
+        {
+            *value = Value::address(Space::Frame, offset.wrapping_neg());
+        }
+    }
+}
