@@ -62,7 +62,11 @@ impl dyn TypeGraph + '_ {
                 ),
                 &Kind::Array { element, .. } => {
                     let size = self.size(element).unwrap_or(0).max(1);
-                    pending.push((element, offset % size, if stride % size == 0 { 0 } else { stride }));
+                    pending.push((
+                        element,
+                        offset % size,
+                        if stride % size == 0 { 0 } else { stride },
+                    ));
                 }
                 _ => {}
             }
@@ -203,20 +207,22 @@ impl<'a> Walk<'a> {
         size: u64,
     ) {
         let found = self.leaves.split_off(first);
-        let leaves = |range: &std::ops::Range<usize>| &found[range.start - first..range.end - first];
+        let leaves =
+            |range: &std::ops::Range<usize>| &found[range.start - first..range.end - first];
         let fits = |range: &_| matches!(leaves(range), [only] if (only.offset, only.size) == (offset, size));
         // A tag that lies within a variant's field is a niche of that field.
         let tag = alternatives.iter().position(|(role, _)| *role == Role::Tag);
         let tag = tag.map(|tag| leaves(&alternatives.remove(tag).1)[0].clone());
-        self.leaves.extend(tag.filter(|tag| {
-            found.iter().filter(|leaf| leaf.offset == tag.offset).count() == 1
-        }));
+        self.leaves.extend(
+            tag.filter(|tag| found.iter().filter(|leaf| leaf.offset == tag.offset).count() == 1),
+        );
         if alternatives.iter().any(|(_, range)| fits(range)) {
             alternatives.retain(|(_, range)| fits(range));
         }
         let choice = (alternatives.len() > 1).then_some(self.fuel);
         let kept = alternatives.iter().flat_map(|(_, range)| leaves(range));
-        self.leaves.extend(kept.map(|leaf| Leaf { choice: choice.or(leaf.choice), ..leaf.clone() }));
+        self.leaves
+            .extend(kept.map(|leaf| Leaf { choice: choice.or(leaf.choice), ..leaf.clone() }));
     }
 
     fn elements(
@@ -229,7 +235,9 @@ impl<'a> Walk<'a> {
     ) -> Result<(), Miss> {
         let size = self.types.size(element).filter(|&size| size > 0).ok_or(Miss::Undescribed)?;
         // `next[i - 1]` starts its steps in the last element of the array before it.
-        if span.stride != 0 && count.is_some_and(|count| count > 1 && span.offset / size == count - 1) {
+        if span.stride != 0
+            && count.is_some_and(|count| count > 1 && span.offset / size == count - 1)
+        {
             return Err(Miss::Stride);
         }
         let is_record = !self.wraps_scalar(element);
@@ -240,7 +248,12 @@ impl<'a> Walk<'a> {
         if named && is_record {
             self.path.push_str("[]");
         }
-        let result = self.visit(element, base.saturating_add(span.offset - offset), inner, named && is_record);
+        let result = self.visit(
+            element,
+            base.saturating_add(span.offset - offset),
+            inner,
+            named && is_record,
+        );
         self.path.truncate(length);
         result
     }

@@ -73,8 +73,13 @@ pub enum Evidence {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Machinery {
     /// One register, or a pair.
-    SavedRegisters { names: Vec<&'static str>, offset: i64 },
-    ReturnAddress { offset: Option<i64> },
+    SavedRegisters {
+        names: Vec<&'static str>,
+        offset: i64,
+    },
+    ReturnAddress {
+        offset: Option<i64>,
+    },
     Canary,
     ThreadPointer,
     JumpTable,

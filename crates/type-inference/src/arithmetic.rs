@@ -1,8 +1,8 @@
 //! Sums and products of values. `fresh` is the origin of any new unknown.
 
+use crate::Space;
 use crate::shapes::Shapes;
 use crate::value::{Address, Nature, Number, Offset, Origin, Pointer, Value, gcd, small};
-use crate::Space;
 
 /// Where an aligned stack pointer is taken to be: its distance from the frame address is unknown,
 /// but what it addresses is apart from the rest of the frame.
@@ -100,8 +100,9 @@ pub(crate) fn multiply(left: Value, right: Value, fresh: Origin) -> Value {
         (0, _) => scaled(right, left.constant, fresh),
         (_, 0) => scaled(left, right.constant, fresh),
         _ => {
-            let divisor =
-                |it: Number| u64::from(small(gcd(it.offset().stride.into(), it.constant.unsigned_abs())));
+            let divisor = |it: Number| {
+                u64::from(small(gcd(it.offset().stride.into(), it.constant.unsigned_abs())))
+            };
             let stride = small(divisor(left) * divisor(right));
             Number::stepping(fresh, Offset { start: 0, stride }, Nature::Integer)
         }

@@ -48,7 +48,9 @@ fn place(
     registers: &[Register],
     parameters: impl Iterator<Item = TypeId>,
 ) -> Vec<(usize, Register)> {
-    let is_simple = |ty| matches!(types.kind(ty), Kind::Pointer { size: 8, .. } | Kind::Scalar { size: ..=8, .. });
+    let is_simple = |ty| {
+        matches!(types.kind(ty), Kind::Pointer { size: 8, .. } | Kind::Scalar { size: ..=8, .. })
+    };
     let simple = parameters.enumerate().take_while(|&(_, ty)| is_simple(ty));
     let general = simple.filter(|&(_, ty)| !is_float(types, ty));
     general.map(|(index, _)| index).zip(registers.iter().copied()).collect()
@@ -78,7 +80,8 @@ impl Solver<'_, '_> {
         for &(register, content) in &contract.arguments {
             let value = state.registers[usize::from(register)];
             self.gather(block, value, content);
-            if let (Some(offset), Content::Pointer(object)) = (value.within(Space::Frame), content) {
+            if let (Some(offset), Content::Pointer(object)) = (value.within(Space::Frame), content)
+            {
                 state.set(register, self.shapes.refine(value, content));
                 objects.push((offset, object));
             }
@@ -91,12 +94,16 @@ impl Solver<'_, '_> {
             self.keep_object(state, offset, object);
         }
 
-        for register in (0..convention.names.len() as Register).filter(|&it| !convention.preserves(it)) {
+        for register in
+            (0..convention.names.len() as Register).filter(|&it| !convention.preserves(it))
+        {
             let origin = Origin::Op(self.op as u32, register);
             let declared = contract.results.iter().find(|(it, _)| *it == register);
             let value = match declared {
                 Some(&(_, content)) => self.made(content, origin),
-                None if convention.results.contains(&register) => self.made(Content::UNKNOWN, origin),
+                None if convention.results.contains(&register) => {
+                    self.made(Content::UNKNOWN, origin)
+                }
                 None => Value::unknown(origin),
             };
             state.set(register, value);
@@ -117,7 +124,9 @@ impl Solver<'_, '_> {
 
     fn keep_object(&mut self, state: &mut State, offset: i64, object: Pointer) {
         let shape = &self.shapes[object.shape];
-        if let (Class::Scalar | Class::Record, Ok(size @ 1..)) = (shape.class, shape.size.try_into()) {
+        if let (Class::Scalar | Class::Record, Ok(size @ 1..)) =
+            (shape.class, shape.size.try_into())
+        {
             let value = Value::Pointer(Pointer { extent: Extent::One, ..object });
             state.store(Slot { offset, size, value, is_object: true });
         }
@@ -135,13 +144,17 @@ impl Solver<'_, '_> {
         }
         let through_pointer = || match self.shapes.types.peel(pointee?).1 {
             heatline_type_graph::Type { kind: Kind::Function(signature), language, .. } => {
-                Some(Callee { signature: signature.clone(), follows_abi: *language != Language::Rust })
+                Some(Callee {
+                    signature: signature.clone(),
+                    follows_abi: *language != Language::Rust,
+                })
             }
             _ => None,
         };
         let return_address = self.lifted.steps[step].instruction.end().0;
         let callee = self.program.callee(return_address, address).or_else(through_pointer);
-        let contract = Rc::new(callee.map(|callee| self.read_signature(&callee)).unwrap_or_default());
+        let contract =
+            Rc::new(callee.map(|callee| self.read_signature(&callee)).unwrap_or_default());
         self.contracts.insert(key, contract.clone());
         contract
     }
@@ -159,7 +172,8 @@ impl Solver<'_, '_> {
             if is_record && size > 16 {
                 let object = Content::Pointer(self.shapes.pointer_to(ty, Extent::One));
                 contract.arguments.push((convention.result_address, object));
-                registers = registers.strip_prefix(&[convention.result_address]).unwrap_or(registers);
+                registers =
+                    registers.strip_prefix(&[convention.result_address]).unwrap_or(registers);
             } else if is_record && language == Language::Cpp {
                 // Whether it comes back in registers depends on its constructors.
                 registers = &[];
@@ -178,7 +192,9 @@ impl Solver<'_, '_> {
         }
         for (index, register) in place(types, registers, parameters.iter().copied()) {
             let ty = parameters[index];
-            contract.arguments.push((register, self.shapes.content_of(ty, 0, types.size(ty).unwrap_or(0))));
+            contract
+                .arguments
+                .push((register, self.shapes.content_of(ty, 0, types.size(ty).unwrap_or(0))));
         }
         contract
     }
@@ -186,6 +202,7 @@ impl Solver<'_, '_> {
     /// Rust's `*mut u8` is its `void *`.
     pub(crate) fn is_raw_memory(&self, pointer: Pointer) -> bool {
         let shape = &self.shapes[pointer.shape];
-        (shape.class, shape.language, pointer.extent) == (Class::Byte, Language::Rust, Extent::Unknown)
+        (shape.class, shape.language, pointer.extent)
+            == (Class::Byte, Language::Rust, Extent::Unknown)
     }
 }

@@ -38,9 +38,10 @@ impl Solver<'_, '_> {
             let object = self.target(state, code, address);
             let found = object.and_then(|object| self.shapes.data_type(object, memory.size));
             let other = match (&found, address) {
-                (Err(Unknown::NoGlobal), Value::Address(Address { space: Space::Static, offset, .. })) => {
-                    self.program.machinery(offset.start.cast_unsigned())
-                }
+                (
+                    Err(Unknown::NoGlobal),
+                    Value::Address(Address { space: Space::Static, offset, .. }),
+                ) => self.program.machinery(offset.start.cast_unsigned()),
                 _ => None,
             };
             other.map_or_else(|| found.into(), Target::Machinery)
@@ -49,7 +50,13 @@ impl Solver<'_, '_> {
         Access { on_stack: on_stack || access.on_stack, ..access }
     }
 
-    fn machinery(&mut self, state: &State, step: usize, memory: Memory, address: Value) -> Option<Machinery> {
+    fn machinery(
+        &mut self,
+        state: &State,
+        step: usize,
+        memory: Memory,
+        address: Value,
+    ) -> Option<Machinery> {
         let convention = self.lifted.convention;
         let offset = address.within(Space::Frame);
         let is_x86 = convention.link.is_none();
@@ -68,7 +75,8 @@ impl Solver<'_, '_> {
                 (Space::Thread, THREAD_SELF) if is_x86 => Some(Machinery::ThreadPointer),
                 (Space::Thread, THREAD_CANARY) if is_x86 => Some(Machinery::Canary),
                 (Space::Frame, _) => None,
-                _ => (&*self.global(space, offset.start)?.name == CANARY).then_some(Machinery::Canary),
+                _ => (&*self.global(space, offset.start)?.name == CANARY)
+                    .then_some(Machinery::Canary),
             };
         };
         if is_x86 && offset == convention.entry_offset() {
@@ -79,7 +87,9 @@ impl Solver<'_, '_> {
         }
         let names = self.saved_registers(state, step, offset)?;
         Some(match names[..] {
-            [only] if Some(only) == convention.link => Machinery::ReturnAddress { offset: Some(offset) },
+            [only] if Some(only) == convention.link => {
+                Machinery::ReturnAddress { offset: Some(offset) }
+            }
             _ => {
                 let name = |register| match Some(register) == convention.link {
                     true => "return address",
@@ -105,12 +115,19 @@ impl Solver<'_, '_> {
                 if origin == Origin::Entry(register) && convention.preserves(register));
             (is_callers || rules.saved.contains(&(register.into(), offset))).then_some(register)
         };
-        let registers: Vec<_> = moves.zip([offset, offset.wrapping_add(8)]).filter_map(saved).collect();
+        let registers: Vec<_> =
+            moves.zip([offset, offset.wrapping_add(8)]).filter_map(saved).collect();
         (!registers.is_empty()).then_some(registers)
     }
 
     /// What a step takes from a slot or puts into it.
-    fn moved_value(&mut self, state: &State, step: usize, offset: i64, memory: Memory) -> Option<Value> {
+    fn moved_value(
+        &mut self,
+        state: &State,
+        step: usize,
+        offset: i64,
+        memory: Memory,
+    ) -> Option<Value> {
         if memory.reads {
             return state.slot(offset, memory.size.min(8));
         }
@@ -120,16 +137,26 @@ impl Solver<'_, '_> {
         })
     }
 
-    fn on_stack(&mut self, state: &State, step: usize, memory: Memory, address: Address) -> Result<DataType, Unknown> {
+    fn on_stack(
+        &mut self,
+        state: &State,
+        step: usize,
+        memory: Memory,
+        address: Address,
+    ) -> Result<DataType, Unknown> {
         let (code, instruction) = (self.code(step), &self.lifted.steps[step].instruction);
         // A variable's location starts after the store that fills it, and ends with that of the
         // next, unless the store also moves the stack pointer that locations count from.
-        let moves_stack = self.lifted.ops_of(step).iter().any(|op| {
-            op.written() == Some(self.lifted.convention.stack_pointer)
-        });
+        let moves_stack = self
+            .lifted
+            .ops_of(step)
+            .iter()
+            .any(|op| op.written() == Some(self.lifted.convention.stack_pointer));
         let is_plain_store = !memory.reads && !moves_stack;
         let object = match is_plain_store {
-            true => self.object(state, instruction.end().0, address).or_else(|_| self.object(state, code, address)),
+            true => self
+                .object(state, instruction.end().0, address)
+                .or_else(|_| self.object(state, code, address)),
             false => self.object(state, code, address),
         };
         let declared = object.and_then(|object| self.shapes.data_type(object, memory.size));
@@ -141,7 +168,10 @@ impl Solver<'_, '_> {
             Content::Pointer(pointer) => Some(Value::Pointer(pointer)),
             Content::Number(..) => None,
         };
-        moved.or(referred).and_then(|value| self.spilled(state, code, value, memory.size)).map_or(declared, Ok)
+        moved
+            .or(referred)
+            .and_then(|value| self.spilled(state, code, value, memory.size))
+            .map_or(declared, Ok)
     }
 
     /// The type of a value that is kept on the stack under no variable's name.
@@ -152,7 +182,8 @@ impl Solver<'_, '_> {
             return self.shapes.data_type(scalar, 1).ok();
         }
         let pointer = self.target(state, code, value).ok().filter(|_| size >= 8)?;
-        let (target, language) = (self.shapes.name(pointer.shape), self.shapes[pointer.shape].language);
+        let (target, language) =
+            (self.shapes.name(pointer.shape), self.shapes[pointer.shape].language);
         let name: Arc<str> = match (self.shapes.wrapped(pointer).start, language) {
             (0, Language::Rust) => format!("*const {target}"),
             (0, _) if target.ends_with('*') => format!("{target}*"),

@@ -78,5 +78,8 @@ pub(crate) fn pointee(types: &dyn TypeGraph, leaf: &Leaf, declared: TypeId) -> O
     let is_raw = matches!(types.kind(leaf.ty), Kind::Pointer { style: Pointer::Raw, .. });
     // A C++ reference may be to the first of an array, but Rust's may not.
     let is_rust = types.peel(leaf.ty).1.language == heatline_type_graph::Language::Rust;
-    Some(Pointee { target: declared, extent: if is_raw || !is_rust { Extent::Unknown } else { Extent::One } })
+    Some(Pointee {
+        target: declared,
+        extent: if is_raw || !is_rust { Extent::Unknown } else { Extent::One },
+    })
 }

@@ -22,7 +22,8 @@ pub(crate) struct Fills {
 
 impl Fills {
     pub(crate) fn note_join(&mut self, joined: Value, inputs: [Value; 2]) {
-        let (true, Value::Number(joined @ Number { factor: 1, .. })) = (self.is_gathering, joined) else {
+        let (true, Value::Number(joined @ Number { factor: 1, .. })) = (self.is_gathering, joined)
+        else {
             return;
         };
         for input in inputs {
@@ -106,7 +107,9 @@ impl Solver<'_, '_> {
         let Value::Number(number @ Number { factor: 1, .. }) = value else { return value };
         match self.fills.adopted.get(&origin).filter(|_| number.origin == origin) {
             Some(Some(Content::Pointer(pointer))) => Value::Pointer(pointer.moved(number.constant)),
-            Some(Some(Content::Number(_, ty))) => Value::Number(Number { ty: number.ty.or(*ty), ..number }),
+            Some(Some(Content::Number(_, ty))) => {
+                Value::Number(Number { ty: number.ty.or(*ty), ..number })
+            }
             _ => value,
         }
     }

@@ -35,7 +35,9 @@ impl FlowGraph {
         let runs_on = |step: usize| {
             let instruction = &steps[step].instruction;
             instruction.flow.falls_through()
-                && steps.get(step + 1).is_some_and(|next| next.instruction.address == instruction.end())
+                && steps
+                    .get(step + 1)
+                    .is_some_and(|next| next.instruction.address == instruction.end())
                 && call_target(lifted, step).is_none_or(|target| program.returns(target))
         };
         let runs_on: Vec<bool> = (0..steps.len()).map(runs_on).collect();

@@ -53,12 +53,16 @@ struct Found {
 }
 
 impl<'a> Frame<'a> {
-    pub(crate) fn new(shapes: &mut Shapes<'_>, variables: &'a [Variable], convention: &Convention) -> Self {
+    pub(crate) fn new(
+        shapes: &mut Shapes<'_>,
+        variables: &'a [Variable],
+        convention: &Convention,
+    ) -> Self {
         let is_stack = |base| match base {
             Base::Frame => true,
-            Base::Register(register) => {
-                [convention.stack_pointer, convention.frame_pointer].map(u16::from).contains(&register)
-            }
+            Base::Register(register) => [convention.stack_pointer, convention.frame_pointer]
+                .map(u16::from)
+                .contains(&register),
         };
         let home = |variable: &'a Variable| {
             let (base, offset, size, kind) = match variable.location {
@@ -97,19 +101,28 @@ impl<'a> Frame<'a> {
 
 impl Solver<'_, '_> {
     /// The object at an address, for the instruction at `code`.
-    pub(crate) fn object(&mut self, state: &State, code: u64, address: Address) -> Result<Pointer, Unknown> {
+    pub(crate) fn object(
+        &mut self,
+        state: &State,
+        code: u64,
+        address: Address,
+    ) -> Result<Pointer, Unknown> {
         let declared = match address.space {
-            Space::Frame => self.home(state, code, address.offset.start).and_then(|found| {
-                self.within_home(found, address.offset)
-            }),
+            Space::Frame => self
+                .home(state, code, address.offset.start)
+                .and_then(|found| self.within_home(found, address.offset)),
             space => match self.global(space, address.offset.start) {
                 Some(global) => self.shapes.within_global(&global, address.offset),
                 None => Err(Unknown::NoGlobal),
             },
         };
         let filled = || {
-            let object = state.object(address.offset.start).filter(|_| address.space == Space::Frame)?;
-            Some(Pointer { offset: object.offset.plus(Offset { start: 0, ..address.offset }), ..object })
+            let object =
+                state.object(address.offset.start).filter(|_| address.space == Space::Frame)?;
+            Some(Pointer {
+                offset: object.offset.plus(Offset { start: 0, ..address.offset }),
+                ..object
+            })
         };
         let seen = address.seen().filter(|&seen| self.shapes.resolve(seen, 1).is_ok());
         match (declared, seen.or_else(filled)) {
@@ -123,7 +136,13 @@ impl Solver<'_, '_> {
     }
 
     /// What the variables at a frame offset are declared to hold.
-    pub(crate) fn frame_content(&mut self, state: &State, code: u64, address: Address, size: u16) -> Content {
+    pub(crate) fn frame_content(
+        &mut self,
+        state: &State,
+        code: u64,
+        address: Address,
+        size: u16,
+    ) -> Content {
         let home = self.home(state, code, address.offset.start);
         if let Ok(Found { home, start }) = home
             && let Home { variable, kind, size: whole, .. } = self.frame.homes[home]
@@ -132,7 +151,8 @@ impl Solver<'_, '_> {
             match kind {
                 HomeKind::Variable => return self.shapes.declared(variable),
                 HomeKind::Reference => {
-                    let object = self.shapes.within(variable.ty, variable.name.as_ref(), Offset::default());
+                    let object =
+                        self.shapes.within(variable.ty, variable.name.as_ref(), Offset::default());
                     return object.map_or(Content::UNKNOWN, Content::Pointer);
                 }
                 HomeKind::Target(_) => {}
@@ -145,9 +165,10 @@ impl Solver<'_, '_> {
     /// The bytes of the frame that can be reached from an address in it.
     pub(crate) fn reach(&mut self, state: &State, code: u64, address: Address) -> Range<i64> {
         let start = address.offset.start;
-        let declared = self.home(state, code, start).ok().filter(|found| {
-            self.frame.homes[found.home].variable.piece.is_none()
-        });
+        let declared = self
+            .home(state, code, start)
+            .ok()
+            .filter(|found| self.frame.homes[found.home].variable.piece.is_none());
         let (start, size) = match (declared, address.seen()) {
             (Some(found), _) => (found.start, self.frame.homes[found.home].size),
             (None, Some(seen)) => {
@@ -185,7 +206,8 @@ impl Solver<'_, '_> {
     /// The largest of the objects at an address, if it holds the others. Compilers give the slot
     /// of a dead variable to another while both are still in scope.
     fn outermost(&mut self, covering: Covering, offset: i64) -> Result<Found, Unknown> {
-        let mut all: Vec<_> = covering.into_iter().map(|(home, start)| Found { home, start }).collect();
+        let mut all: Vec<_> =
+            covering.into_iter().map(|(home, start)| Found { home, start }).collect();
         let homes = &self.frame.homes;
         all.sort_by_key(|found| {
             let home = &homes[found.home];

@@ -23,12 +23,21 @@ pub(crate) struct Meeting<'a> {
 }
 
 impl Solver<'_, '_> {
-    pub(crate) fn join_states(&mut self, block: usize, ours: &mut State, theirs: &State, closes_loop: bool) {
+    pub(crate) fn join_states(
+        &mut self,
+        block: usize,
+        ours: &mut State,
+        theirs: &State,
+        closes_loop: bool,
+    ) {
         let code = self.code(self.graph.blocks[block].steps.start);
         let (block, meeting) = (block as u32, Meeting { state: theirs, code, closes_loop });
-        for (register, (our, &their)) in ours.registers.iter_mut().zip(&theirs.registers).enumerate() {
+        for (register, (our, &their)) in
+            ours.registers.iter_mut().zip(&theirs.registers).enumerate()
+        {
             if *our != their {
-                *our = self.join(*our, their, Origin::Register(block, register as Register), meeting);
+                *our =
+                    self.join(*our, their, Origin::Register(block, register as Register), meeting);
             }
         }
         if ours.is_orphan && !theirs.is_orphan {
@@ -51,7 +60,10 @@ impl Solver<'_, '_> {
                 Some(their) if **their == our => joined.push(our),
                 Some(their) if their.size == our.size && !their.is_object && !our.is_object => {
                     let origin = Origin::Slot(block, our.offset as i32);
-                    joined.push(Slot { value: self.join(our.value, their.value, origin, meeting), ..our });
+                    joined.push(Slot {
+                        value: self.join(our.value, their.value, origin, meeting),
+                        ..our
+                    });
                 }
                 None if theirs.is_orphan => joined.push(our),
                 _ => {}
@@ -62,20 +74,31 @@ impl Solver<'_, '_> {
         }
     }
 
-    pub(crate) fn join(&mut self, ours: Value, theirs: Value, origin: Origin, meeting: Meeting<'_>) -> Value {
+    pub(crate) fn join(
+        &mut self,
+        ours: Value,
+        theirs: Value,
+        origin: Origin,
+        meeting: Meeting<'_>,
+    ) -> Value {
         use Value::{Address as At, Number as Num, Pointer as Ptr};
         let joined = match (ours, theirs) {
             _ if ours == theirs => return ours,
             (Value::Nothing, other) | (other, Value::Nothing) => return other,
             (Num(a), Num(b)) => Some(Num(join_numbers(a, b, origin))),
-            (Num(null), Ptr(pointer)) | (Ptr(pointer), Num(null)) if null.is_null() => Some(Ptr(pointer)),
-            (Num(null), At(address)) | (At(address), Num(null)) if null.is_null() => Some(At(address)),
+            (Num(null), Ptr(pointer)) | (Ptr(pointer), Num(null)) if null.is_null() => {
+                Some(Ptr(pointer))
+            }
+            (Num(null), At(address)) | (At(address), Num(null)) if null.is_null() => {
+                Some(At(address))
+            }
             (At(a), At(b)) if self.is_one_object(a, b, meeting) => {
                 let view = a.view.filter(|_| a.view == b.view || a.offset != b.offset);
                 Some(At(Address { offset: a.offset.join(b.offset), view, ..a }))
             }
             (At(_) | Ptr(_), At(_) | Ptr(_)) => {
-                let [a, b] = [ours, theirs].map(|it| self.target(meeting.state, meeting.code, it).ok());
+                let [a, b] =
+                    [ours, theirs].map(|it| self.target(meeting.state, meeting.code, it).ok());
                 a.zip(b).and_then(|(a, b)| self.join_pointers(a, b, meeting.closes_loop)).map(Ptr)
             }
             (Value::Distance, _) | (_, Value::Distance) => Some(Value::Distance),
@@ -95,7 +118,8 @@ impl Solver<'_, '_> {
             return false;
         }
         let [a, b] = [a, b].map(|address| {
-            let address = Address { offset: Offset::exact(address.offset.start), view: None, ..address };
+            let address =
+                Address { offset: Offset::exact(address.offset.start), view: None, ..address };
             let object = self.object(meeting.state, meeting.code, address).ok()?;
             Some((address.offset.start.wrapping_sub(object.offset.start), object.offset.start))
         });
@@ -110,7 +134,11 @@ impl Solver<'_, '_> {
     fn join_pointers(&mut self, a: Pointer, b: Pointer, closes_loop: bool) -> Option<Pointer> {
         let (name, evidence) = (a.name.filter(|_| a.name == b.name), a.evidence.max(b.evidence));
         if a.shape != b.shape {
-            let inner = if self.shapes.holds(a, b) { b } else { Some(a).filter(|_| self.shapes.holds(b, a))? };
+            let inner = if self.shapes.holds(a, b) {
+                b
+            } else {
+                Some(a).filter(|_| self.shapes.holds(b, a))?
+            };
             return Some(Pointer { name: None, evidence, ..inner });
         }
         let extent = if a.extent == b.extent { a.extent } else { widest(a, b) };
@@ -123,7 +151,9 @@ impl Solver<'_, '_> {
             && self.shapes[a.shape].class == Class::Record
             && self.shapes.wrapped(joined).stride != 0
             && joined.offset.stride != a.offset.stride;
-        let mut field = |it| self.shapes.data_type(it, 1).ok().map(|it| it.fields.first().map(|it| it.paths.clone()));
+        let mut field = |it| {
+            self.shapes.data_type(it, 1).ok().map(|it| it.fields.first().map(|it| it.paths.clone()))
+        };
         (!is_choice || field(a) == field(b)).then_some(joined)
     }
 }
@@ -135,7 +165,8 @@ fn join_numbers(a: Number, b: Number, origin: Origin) -> Number {
     };
     let nature = a.nature.max(b.nature);
     if (a.origin, a.factor, a.constant) == (b.origin, b.factor, b.constant) {
-        let nature = if a.nature.min(b.nature) == Nature::Integer { Nature::Integer } else { nature };
+        let nature =
+            if a.nature.min(b.nature) == Nature::Integer { Nature::Integer } else { nature };
         return Number { ty, nature, ..a };
     }
     let mut offset = a.offset().join(b.offset());

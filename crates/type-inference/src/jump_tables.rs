@@ -105,8 +105,14 @@ impl Scan {
                         jumps.extend(self.get(Some(register)).entry.map(|table| (step, table)));
                     }
                     Op::Load { address, size: width @ (1 | 2 | 4 | 8), signed, .. } => {
-                        entry = self.table_start(address).map(|start| {
-                            Table { start, width, signed, base: 0, scale: 1, bound, reader: step }
+                        entry = self.table_start(address).map(|start| Table {
+                            start,
+                            width,
+                            signed,
+                            base: 0,
+                            scale: 1,
+                            bound,
+                            reader: step,
                         });
                     }
                     Op::Extend { from, signed, .. } => {
@@ -118,7 +124,8 @@ impl Scan {
                 if let Some(register) = op.written() {
                     let tracked = &mut self.registers[usize::from(register)];
                     let is_constant = constant.is_some();
-                    *tracked = Tracked { constant: constant.or(tracked.constant), is_constant, entry };
+                    *tracked =
+                        Tracked { constant: constant.or(tracked.constant), is_constant, entry };
                 }
             }
         }
@@ -130,7 +137,9 @@ impl Scan {
         let (base, index) = (self.get(address.base), self.get(address.index));
         let start = match address.base {
             None => 0,
-            Some(_) if index.is_constant && address.scale == 1 && !base.is_constant => index.constant?,
+            Some(_) if index.is_constant && address.scale == 1 && !base.is_constant => {
+                index.constant?
+            }
             Some(_) => base.constant?,
         };
         Some(start.wrapping_add(address.constant).cast_unsigned())
@@ -138,10 +147,13 @@ impl Scan {
 
     fn sum(&self, value: Sum, narrow: bool) -> (Option<i64>, Option<Table>) {
         let (base, index) = (self.get(value.base), self.get(value.index));
-        let relative = |table: Table, to: Tracked, scale| Some(Table { base: to.constant?, scale, ..table });
+        let relative =
+            |table: Table, to: Tracked, scale| Some(Table { base: to.constant?, scale, ..table });
         match (value.base, value.index, base.entry, index.entry) {
             (None, None, ..) => (Some(value.constant).filter(|it| it.unsigned_abs() >= 256), None),
-            (_, None, Some(table), _) => (None, Some(Table { signed: table.signed || narrow, ..table })),
+            (_, None, Some(table), _) => {
+                (None, Some(Table { signed: table.signed || narrow, ..table }))
+            }
             (_, None, ..) => {
                 let constant = base.constant.filter(|_| base.is_constant);
                 (constant.map(|it| it.wrapping_add(value.constant)), None)

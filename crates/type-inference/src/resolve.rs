@@ -69,7 +69,8 @@ impl Shapes<'_> {
         if let Some(known) = self.resolved.get(&question) {
             return known.clone();
         }
-        let resolved = self.place(pointer, size.into()).and_then(|at| self.touch(pointer, at, size.into()));
+        let resolved =
+            self.place(pointer, size.into()).and_then(|at| self.touch(pointer, at, size.into()));
         self.resolved.entry(question).insert_entry(resolved.map(Rc::new)).get().clone()
     }
 
@@ -110,7 +111,8 @@ impl Shapes<'_> {
                 let at = self.wrapped(pointer);
                 let is_within = at.start >= 0 && (at.start < whole || shape.is_open_ended);
                 // An access as wide as the record is of a whole one, however its address came about.
-                let is_whole = size == shape.size && start % whole == 0 && pointer.extent == Extent::Many;
+                let is_whole =
+                    size == shape.size && start % whole == 0 && pointer.extent == Extent::Many;
                 match (is_whole, is_within) {
                     (true, _) => Ok(Offset::exact(0)),
                     (_, true) => Ok(at),
@@ -123,16 +125,18 @@ impl Shapes<'_> {
     fn touch(&mut self, pointer: Pointer, at: Offset, size: u64) -> Result<Resolved, Unknown> {
         let offset = at.start.cast_unsigned();
         let span = Span { offset, stride: at.stride.into(), size };
-        let leaves = self.types.touched(self[pointer.shape].id, span).map_err(|miss| match miss {
-            Miss::Stride => Unknown::Stride,
-            Miss::Padding => Unknown::Padding,
-            Miss::Undescribed => Unknown::Undescribed,
-        })?;
+        let leaves =
+            self.types.touched(self[pointer.shape].id, span).map_err(|miss| match miss {
+                Miss::Stride => Unknown::Stride,
+                Miss::Padding => Unknown::Padding,
+                Miss::Undescribed => Unknown::Undescribed,
+            })?;
         let together = |a: &Leaf, b: &Leaf| a.choice.is_some() && a.choice == b.choice;
-        let fields = leaves.chunk_by(together).filter(|group| !group[0].path.is_empty()).map(|group| {
-            let paths = group.iter().map(|leaf| leaf.path.clone()).collect();
-            Touched { paths, offset: group[0].offset, size: group[0].size }
-        });
+        let fields =
+            leaves.chunk_by(together).filter(|group| !group[0].path.is_empty()).map(|group| {
+                let paths = group.iter().map(|leaf| leaf.path.clone()).collect();
+                Touched { paths, offset: group[0].offset, size: group[0].size }
+            });
         let fields = fields.collect();
         Ok(Resolved { offset, fields, content: self.loaded(&leaves, offset, size) })
     }

@@ -85,7 +85,8 @@ impl Seed {
             return None;
         };
         let register = Register::try_from(register).ok().filter(|&register| {
-            usize::from(register) + 1 < convention.names.len() && register != convention.stack_pointer
+            usize::from(register) + 1 < convention.names.len()
+                && register != convention.stack_pointer
         })?;
         let is_object = matches!(variable.location, Location::Memory(..));
         let content = if is_object {
@@ -102,7 +103,8 @@ impl Seed {
             }
         };
         // A variable that is a mere copy of something in memory says little of what is around it.
-        let is_copy = is_object && matches!(content, Content::Pointer(it) if shapes[it.shape].size <= 8);
+        let is_copy =
+            is_object && matches!(content, Content::Pointer(it) if shapes[it.shape].size <= 8);
         (content != Content::UNKNOWN && !is_copy).then_some(Seed { register, content, is_object })
     }
 }
@@ -127,11 +129,14 @@ impl Shapes<'_> {
     /// What has flowed, in the light of what is declared.
     pub(crate) fn refine(&mut self, flowed: Value, declared: Content) -> Value {
         match (flowed, declared) {
-            (Value::Pointer(flowed), Content::Pointer(seed)) => Value::Pointer(self.prefer(flowed, seed)),
+            (Value::Pointer(flowed), Content::Pointer(seed)) => {
+                Value::Pointer(self.prefer(flowed, seed))
+            }
             (Value::Address(address), Content::Pointer(seed)) => {
                 let seen = address.seen().map_or(seed, |seen| self.prefer(seen, seed));
                 let view = i32::try_from(seen.offset.start).ok().map(|start| (seen.shape, start));
-                let is_telling = address.space != Space::Frame || self[seen.shape].class == Class::Record;
+                let is_telling =
+                    address.space != Space::Frame || self[seen.shape].class == Class::Record;
                 Value::Address(Address { view: view.filter(|_| is_telling), ..address })
             }
             (Value::Number(number), Content::Pointer(_)) if number.is_null() => flowed,
@@ -148,7 +153,8 @@ impl Shapes<'_> {
     /// declaration is a cast, and wins.
     pub(crate) fn prefer(&mut self, flowed: Pointer, seed: Pointer) -> Pointer {
         let (ours, theirs) = (self[flowed.shape].class, self[seed.shape].class);
-        if flowed.extent == Extent::Table && (theirs != Class::Record || flowed.shape == seed.shape) {
+        if flowed.extent == Extent::Table && (theirs != Class::Record || flowed.shape == seed.shape)
+        {
             return flowed;
         }
         if flowed.shape == seed.shape && flowed.offset == seed.offset || self.holds(flowed, seed) {
@@ -162,7 +168,8 @@ impl Shapes<'_> {
         let is_inside = |shapes: &mut Self| {
             let width = shapes[seed.shape].size.clamp(1, 8) as u16;
             let start = flowed.moved(seed.offset.start.wrapping_neg());
-            matches!(shapes.resolve(start, width), Ok(_) | Err(Unknown::Padding)) || ours == Class::Scalar
+            matches!(shapes.resolve(start, width), Ok(_) | Err(Unknown::Padding))
+                || ours == Class::Scalar
         };
         if yields && is_inside(self) { flowed } else { seed }
     }

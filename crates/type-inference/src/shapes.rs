@@ -118,7 +118,11 @@ impl<'a> Shapes<'a> {
         Ok(Pointer { offset, evidence: Evidence::Declared, name, is_variable: true, ..object })
     }
 
-    pub(crate) fn within_global(&mut self, global: &Global, at: Offset) -> Result<Pointer, Unknown> {
+    pub(crate) fn within_global(
+        &mut self,
+        global: &Global,
+        at: Offset,
+    ) -> Result<Pointer, Unknown> {
         self.within(global.ty, Some(&global.name), at.moved(global.start.wrapping_neg()))
     }
 
@@ -149,8 +153,11 @@ impl<'a> Shapes<'a> {
         }
         let (types, id) = (self.types, self[outer.shape].id);
         let holds = u64::try_from(at.start).is_ok_and(|offset| {
-            let (span, size) = (Span { offset, stride: at.stride.into(), size: 1 }, self[inner.shape].size);
-            types.holds(id, span, &mut |id| types.size(id) == Some(size) && self.of(id).0 == inner.shape)
+            let (span, size) =
+                (Span { offset, stride: at.stride.into(), size: 1 }, self[inner.shape].size);
+            types.holds(id, span, &mut |id| {
+                types.size(id) == Some(size) && self.of(id).0 == inner.shape
+            })
         });
         self.holds.insert(key, holds);
         holds

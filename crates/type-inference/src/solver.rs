@@ -55,7 +55,20 @@ impl<'a, 't> Solver<'a, 't> {
         let seeds = Seeds::new(shapes, &function.variables, lifted, &graph);
         let frame = Frame::new(shapes, &function.variables, lifted.convention);
         let (fills, globals, contracts, block, op) = Default::default();
-        Solver { shapes, program, function, lifted, graph, frame, fills, globals, contracts, block, op, seeds }
+        Solver {
+            shapes,
+            program,
+            function,
+            lifted,
+            graph,
+            frame,
+            fills,
+            globals,
+            contracts,
+            block,
+            op,
+            seeds,
+        }
     }
 
     pub(crate) fn code(&self, step: usize) -> u64 {
@@ -137,9 +150,9 @@ impl<'a, 't> Solver<'a, 't> {
         // loop's head has known before makes the passes end all the same.
         let is_head = predecessors.last().is_some_and(|&(closes_loop, _)| closes_loop);
         let earlier = solution.before[block].as_ref().filter(|_| is_head).map(|it| (true, it));
-        let arriving = predecessors.iter().filter_map(|&(closes_loop, from)| {
-            Some((closes_loop, solution.after[from].as_ref()?))
-        });
+        let arriving = predecessors
+            .iter()
+            .filter_map(|&(closes_loop, from)| Some((closes_loop, solution.after[from].as_ref()?)));
         for (closes_loop, theirs) in arriving.chain(earlier) {
             match &mut state {
                 Some(ours) => self.join_states(block, ours, theirs, closes_loop),
@@ -163,7 +176,12 @@ impl<'a, 't> Solver<'a, 't> {
         State { registers, slots: Rc::default(), is_orphan }
     }
 
-    fn run_block(&mut self, block: usize, state: &mut State, mut accesses: Option<&mut Vec<Access>>) {
+    fn run_block(
+        &mut self,
+        block: usize,
+        state: &mut State,
+        mut accesses: Option<&mut Vec<Access>>,
+    ) {
         let (lifted, steps) = (self.lifted, self.graph.blocks[block].steps.clone());
         self.block = block;
         self.set_frame_register(state, self.code(steps.start));

@@ -35,7 +35,13 @@ fn node_types() -> TypeTable {
 fn answers(types: &TypeTable, arch: Arch, code: &[u8]) -> Vec<String> {
     let entry = FileAddress(0x1000);
     let variables = argument_variables(types, arch, entry, &[(Some("n".into()), NODE_POINTER)]);
-    let function = Function { arch, entry, parts: vec![(entry, code)], variables, frame: FrameRules::default() };
+    let function = Function {
+        arch,
+        entry,
+        parts: vec![(entry, code)],
+        variables,
+        frame: FrameRules::default(),
+    };
     let accesses = Inference::new(types).accesses(&Bare, &function).unwrap();
     let show = |access: Access| match access.target {
         Target::Data(data) if data.fields.is_empty() => data.name.to_string(),
@@ -89,7 +95,8 @@ fn a_call_or_an_instruction_without_a_rule_leaves_no_stale_type() {
 #[test]
 fn a_spill_carries_its_type() {
     // push %rbx; push %rdi; call *%rax; pop %rdi
-    let expected = ["(saved register)", "struct node *", "(return address)", "struct node *", "weight"];
+    let expected =
+        ["(saved register)", "struct node *", "(return address)", "struct node *", "weight"];
     check(&[b"\x53\x57\xff\xd0\x5f", LOAD_WEIGHT], &expected);
 }
 

@@ -28,17 +28,25 @@ impl Solver<'_, '_> {
         });
         let mut value = match (space, sum.base) {
             (None, None) => Value::constant(sum.constant),
-            (None, Some(base)) => arithmetic::plus(read(base), Number::constant(sum.constant), fresh),
-            (Some(space), None) => Value::address(space, sum.constant),
-            (Some(space), Some(base)) => {
-                arithmetic::add(self.shapes, Value::address(space, sum.constant), read(base), 1, fresh)
+            (None, Some(base)) => {
+                arithmetic::plus(read(base), Number::constant(sum.constant), fresh)
             }
+            (Some(space), None) => Value::address(space, sum.constant),
+            (Some(space), Some(base)) => arithmetic::add(
+                self.shapes,
+                Value::address(space, sum.constant),
+                read(base),
+                1,
+                fresh,
+            ),
         };
         if let Some(index) = sum.index {
             value = arithmetic::add(self.shapes, value, read(index), sum.scale, fresh);
         }
         match value {
-            Value::Number(number @ Number { origin: Origin::Anonymous, .. }) if number.factor != 0 => {
+            Value::Number(number @ Number { origin: Origin::Anonymous, .. })
+                if number.factor != 0 =>
+            {
                 Value::Number(Number { origin: fresh, ..number })
             }
             _ => value,
@@ -47,7 +55,8 @@ impl Solver<'_, '_> {
 
     pub(crate) fn apply(&mut self, state: &mut State, block: usize, step: usize, op: Op) {
         let fresh = Origin::Op(self.op as u32, op.written().unwrap_or_default());
-        let read = |register: Register| state.get(register).unwrap_or(Value::unknown(Origin::Anonymous));
+        let read =
+            |register: Register| state.get(register).unwrap_or(Value::unknown(Origin::Anonymous));
         let (to, value) = match op {
             Op::Assign { to, value: sum, narrow } => {
                 let value = self.evaluate(state, sum, fresh);
@@ -55,13 +64,17 @@ impl Solver<'_, '_> {
                 let is_narrow = narrow && (sum.base.is_some() || sum.index.is_some());
                 (to, if is_narrow { arithmetic::narrowed(value, fresh) } else { value })
             }
-            Op::Multiply { to, left, right } => (to, arithmetic::multiply(read(left), read(right), fresh)),
+            Op::Multiply { to, left, right } => {
+                (to, arithmetic::multiply(read(left), read(right), fresh))
+            }
             Op::Mask { to, from, mask } => (to, arithmetic::mask(read(from), mask, fresh)),
             Op::Select { to, left, right } => {
                 let meeting = Meeting { state, code: self.code(step), closes_loop: false };
                 (to, self.join(read(left), read(right), fresh, meeting))
             }
-            Op::Load { to, address, size, .. } => (to, self.load(state, step, address, size, fresh)),
+            Op::Load { to, address, size, .. } => {
+                (to, self.load(state, step, address, size, fresh))
+            }
             Op::Extend { to, .. } | Op::Integer(to) => (to, Value::integer(fresh)),
             Op::Clobber(to) => (to, Value::unknown(fresh)),
             Op::Store { value, address, size } => {
@@ -80,7 +93,9 @@ impl Solver<'_, '_> {
             // Past an `alloca`, or at the end of one, nothing is at a fixed distance any more.
             value = match (value.within(Space::Frame), op) {
                 (Some(offset), _) => Value::address(Space::Frame, offset),
-                (None, Op::Assign { .. }) if state.get(to) == Some(Value::Nothing) => Value::Nothing,
+                (None, Op::Assign { .. }) if state.get(to) == Some(Value::Nothing) => {
+                    Value::Nothing
+                }
                 (None, _) => Value::address(Space::Frame, 2 * ALIGNED_FRAME),
             };
         }
@@ -98,7 +113,12 @@ impl Solver<'_, '_> {
     }
 
     /// The object that a value points into.
-    pub(crate) fn target(&mut self, state: &State, code: u64, value: Value) -> Result<Pointer, Unknown> {
+    pub(crate) fn target(
+        &mut self,
+        state: &State,
+        code: u64,
+        value: Value,
+    ) -> Result<Pointer, Unknown> {
         match value {
             Value::Pointer(pointer) => Ok(pointer),
             Value::Address(address) => self.object(state, code, address),
@@ -108,10 +128,20 @@ impl Solver<'_, '_> {
 
     pub(crate) fn global(&mut self, space: Space, address: i64) -> Option<Global> {
         let program = self.program;
-        self.globals.entry((space, address)).or_insert_with(|| program.global(space, address)).clone()
+        self.globals
+            .entry((space, address))
+            .or_insert_with(|| program.global(space, address))
+            .clone()
     }
 
-    fn load(&mut self, state: &mut State, step: usize, address: Sum, size: u16, fresh: Origin) -> Value {
+    fn load(
+        &mut self,
+        state: &mut State,
+        step: usize,
+        address: Sum,
+        size: u16,
+        fresh: Origin,
+    ) -> Value {
         let code = self.code(step);
         let address = self.evaluate(state, address, Origin::Anonymous);
         let value = match address {
@@ -129,7 +159,8 @@ impl Solver<'_, '_> {
                         match self.shapes.content(object, size) {
                             Content::Pointer(loaded) => {
                                 let evidence = object.evidence.max(Evidence::Derived);
-                                let is_whole = object.is_variable && self.shapes[object.shape].size == 8;
+                                let is_whole =
+                                    object.is_variable && self.shapes[object.shape].size == 8;
                                 let name = object.name.filter(|_| is_whole);
                                 Content::Pointer(Pointer { evidence, name, ..loaded })
                             }
@@ -145,13 +176,18 @@ impl Solver<'_, '_> {
 
     /// What the loader, the C library or the kernel keeps at some fixed addresses.
     fn special(&mut self, address: Value, size: u16) -> Option<Value> {
-        let (Value::Address(Address { space, offset, .. }), 8) = (address, size) else { return None };
+        let (Value::Address(Address { space, offset, .. }), 8) = (address, size) else {
+            return None;
+        };
         match (space, offset.start) {
             (Space::Thread, THREAD_SELF) => return Some(address),
             (Space::Thread, THREAD_CANARY) if self.lifted.convention.link.is_none() => {
                 return Some(Value::Canary);
             }
-            (Space::Static, start) if offset.stride == 0 => match self.program.word(start.cast_unsigned()) {
+            (Space::Static, start) if offset.stride == 0 => match self
+                .program
+                .word(start.cast_unsigned())
+            {
                 Some(Word::Address(to)) => return Some(Value::address(space, to.cast_signed())),
                 Some(Word::ThreadOffset(offset)) => return Some(Value::constant(offset)),
                 None => {}
@@ -164,23 +200,45 @@ impl Solver<'_, '_> {
         }
     }
 
-    fn load_from_frame(&mut self, state: &mut State, code: u64, address: Address, size: u16, fresh: Origin) -> Value {
+    fn load_from_frame(
+        &mut self,
+        state: &mut State,
+        code: u64,
+        address: Address,
+        size: u16,
+        fresh: Origin,
+    ) -> Value {
         let offset = Some(address.offset.start).filter(|_| address.offset.stride == 0);
         let declared = self.frame_content(state, code, address, size);
         let stored = offset.and_then(|offset| state.slot(offset, size));
-        if let Some(stored) = stored.or((state.is_orphan && declared == Content::UNKNOWN).then_some(Value::Nothing)) {
+        if let Some(stored) =
+            stored.or((state.is_orphan && declared == Content::UNKNOWN).then_some(Value::Nothing))
+        {
             self.gather(self.block, stored, declared);
-            return if declared == Content::UNKNOWN { stored } else { self.shapes.refine(stored, declared) };
+            return if declared == Content::UNKNOWN {
+                stored
+            } else {
+                self.shapes.refine(stored, declared)
+            };
         }
         // The next load of the slot gives the same value, whatever that is.
         let value = self.made(declared, fresh);
-        if let Some(offset) = offset.filter(|&at| state.is_vacant(&(at..at.saturating_add(size.into())))) {
+        if let Some(offset) =
+            offset.filter(|&at| state.is_vacant(&(at..at.saturating_add(size.into()))))
+        {
             state.store(Slot { offset, size: size.into(), value, is_object: false });
         }
         value
     }
 
-    fn store(&mut self, state: &mut State, (block, step): (usize, usize), value: Value, address: Sum, size: u16) {
+    fn store(
+        &mut self,
+        state: &mut State,
+        (block, step): (usize, usize),
+        value: Value,
+        address: Sum,
+        size: u16,
+    ) {
         let (code, address) = (self.code(step), self.evaluate(state, address, Origin::Anonymous));
         let slot = address.within(Space::Frame).filter(|_| size > 0);
         // A spill of a stack address does not let it out.
@@ -188,7 +246,8 @@ impl Solver<'_, '_> {
             self.escape(state, code, value);
         }
         if self.fills.is_gathering
-            && let Value::Number(Number { nature: Nature::Unknown | Nature::Polymorphic, .. }) = value
+            && let Value::Number(Number { nature: Nature::Unknown | Nature::Polymorphic, .. }) =
+                value
             && let Ok(object) = self.target(state, code, address)
             && let content @ Content::Pointer(_) = self.shapes.content(object, size)
         {
@@ -196,7 +255,8 @@ impl Solver<'_, '_> {
         }
         match (address, slot) {
             (_, Some(offset)) if size <= 8 => {
-                let value = if size < 8 { arithmetic::narrowed(value, Origin::Anonymous) } else { value };
+                let value =
+                    if size < 8 { arithmetic::narrowed(value, Origin::Anonymous) } else { value };
                 state.store(Slot { offset, size: size.into(), value, is_object: false });
             }
             (_, Some(offset)) => state.forget(&(offset..offset.saturating_add(size.into()))),

@@ -85,8 +85,10 @@ fn immediate(word: Word, here: i64, ops: &mut Vec<Op>) -> Option<()> {
         }
         2 => {
             let amount = i64::from(word.bits(10, 12)) << (12 * word.bits(22, 1));
-            let value = Sum::register(word.base(5)).plus(if word.bit(30) { -amount } else { amount });
-            destination(word, word.bit(29)).map_or(Op::Compare(amount), |to| assign(word, to, value))
+            let value =
+                Sum::register(word.base(5)).plus(if word.bit(30) { -amount } else { amount });
+            destination(word, word.bit(29))
+                .map_or(Op::Compare(amount), |to| assign(word, to, value))
         }
         4 => {
             let (to, mask) = (destination(word, opcode == 3)?, bit_pattern(word));
@@ -145,7 +147,9 @@ fn bit_pattern(word: Word) -> i64 {
 fn registers(word: Word, ops: &mut Vec<Op>) -> Option<()> {
     let sign = if word.bit(30) { -1 } else { 1 };
     let op = match word.bits(21, 8) {
-        0b0101_0000 if word.bits(29, 2) == 1 && word.general(5).is_none() && word.bits(10, 6) == 0 => {
+        0b0101_0000
+            if word.bits(29, 2) == 1 && word.general(5).is_none() && word.bits(10, 6) == 0 =>
+        {
             assign(word, word.general(0)?, word.value(16))
         }
         0b0101_1000 | 0b0101_1010 | 0b0101_1100 => {
@@ -167,7 +171,9 @@ fn registers(word: Word, ops: &mut Vec<Op>) -> Option<()> {
             let value = word.general(16).map_or(base, |from| {
                 ops.push(match word.bits(13, 2) {
                     0 | 1 => Op::Extend { to: SCRATCH, from, signed: word.bit(15) },
-                    width => Op::Assign { to: SCRATCH, value: Sum::register(from), narrow: width == 2 },
+                    width => {
+                        Op::Assign { to: SCRATCH, value: Sum::register(from), narrow: width == 2 }
+                    }
                 });
                 base.indexed(SCRATCH, sign << word.bits(10, 3))
             });
@@ -201,7 +207,9 @@ fn control(word: Word, flow: Flow, ops: &mut Vec<Op>) {
     const PER_CPU_BASES: [u32; 2] = [0xd538_d080, 0xd53c_d040];
     let reads_system_register = word.0 & 0xffe0_0000 == 0xd520_0000;
     ops.extend(match flow {
-        Flow::Call(Some(target)) => Some(Op::Call(Sum::within(Space::Static, target.0.cast_signed()))),
+        Flow::Call(Some(target)) => {
+            Some(Op::Call(Sum::within(Space::Static, target.0.cast_signed())))
+        }
         Flow::Call(None) => Some(Op::Call(word.value(5))),
         Flow::Jump(None) => Some(Op::Jump(word.base(5))),
         Flow::SystemCall => Some(Op::Clobber(0)),

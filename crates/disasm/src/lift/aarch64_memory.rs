@@ -21,7 +21,9 @@ pub(super) fn lift(word: Word, here: i64, ops: &mut Vec<Op>) -> Option<Memory> {
     let is_vector = word.bit(26);
     let transfer = match word.bits(28, 2) {
         0 if is_vector => return Some(structures(word, ops)),
-        0 if word.bit(23) && !word.bit(21) => Transfer::one(base, 1 << word.bits(30, 2), word.bit(22)),
+        0 if word.bit(23) && !word.bit(21) => {
+            Transfer::one(base, 1 << word.bits(30, 2), word.bit(22))
+        }
         0 => return Some(exclusive(word, ops)),
         1 if !word.bit(24) => {
             let address = Sum::within(Space::Static, here.wrapping_add(4 * word.signed(5, 19)));
@@ -31,9 +33,11 @@ pub(super) fn lift(word: Word, here: i64, ops: &mut Vec<Op>) -> Option<Memory> {
                 (scale, _) => Transfer::one(address, 4 << scale, true),
             }
         }
-        1 if !is_vector && !word.bit(21) && word.bits(10, 2) == 0 => {
-            Transfer::one(base.plus(word.signed(12, 9)), 1 << word.bits(30, 2), word.bits(22, 2) != 0)
-        }
+        1 if !is_vector && !word.bit(21) && word.bits(10, 2) == 0 => Transfer::one(
+            base.plus(word.signed(12, 9)),
+            1 << word.bits(30, 2),
+            word.bits(22, 2) != 0,
+        ),
         1 => return Some(unmodelled(word, ops)),
         2 => {
             let size: u16 = 4 << if is_vector { word.bits(30, 2) } else { word.bits(31, 1) };
@@ -87,8 +91,12 @@ impl Transfer {
         for &field in fields {
             ops.extend(match (loads, word.bit(26)) {
                 (true, true) => None,
-                (true, false) => word.general(field).map(|to| Op::Load { to, address, size, signed }),
-                (false, true) => Some(Op::Store { value: Sum::register(UNMODELLED), address, size }),
+                (true, false) => {
+                    word.general(field).map(|to| Op::Load { to, address, size, signed })
+                }
+                (false, true) => {
+                    Some(Op::Store { value: Sum::register(UNMODELLED), address, size })
+                }
                 (false, false) => Some(Op::Store { value: word.value(field), address, size }),
             });
             address = address.plus(size.into());
@@ -123,7 +131,9 @@ fn exclusive(word: Word, ops: &mut Vec<Op>) -> Memory {
     let load = |to| Op::Load { to, address: memory.address, size, signed: false };
     let results = match (compares, loads, is_pair) {
         (true, _, false) => [word.general(16).map(load), None],
-        (true, _, true) => [0, 1].map(|next| Word(word.0 | next << 16).general(16).map(Op::Clobber)),
+        (true, _, true) => {
+            [0, 1].map(|next| Word(word.0 | next << 16).general(16).map(Op::Clobber))
+        }
         (false, true, false) => [word.general(0).map(load), None],
         (false, true, true) => [0, 10].map(|field| word.general(field).map(Op::Clobber)),
         (false, false, _) => [word.general(16).map(Op::Integer), None],
@@ -136,11 +146,12 @@ fn exclusive(word: Word, ops: &mut Vec<Op>) -> Memory {
 fn structures(word: Word, ops: &mut Vec<Op>) -> Memory {
     let size = if word.bit(24) {
         let count = (word.bits(13, 1) << 1 | word.bits(21, 1)) + 1;
-        count << match word.bits(14, 2) {
-            2 => 2 + word.bits(10, 1),
-            3 => word.bits(10, 2),
-            scale => scale,
-        }
+        count
+            << match word.bits(14, 2) {
+                2 => 2 + word.bits(10, 1),
+                3 => word.bits(10, 2),
+                scale => scale,
+            }
     } else {
         let count = match word.bits(12, 4) {
             0 | 2 => 4,
@@ -169,7 +180,12 @@ fn unmodelled(word: Word, ops: &mut Vec<Op>) -> Memory {
 pub(super) fn lift_scalable(word: Word, ops: &mut Vec<Op>) -> Option<Memory> {
     if word.bit(31) {
         let writes = word.bits(29, 2) == 3;
-        return Some(Memory { address: Sum::register(UNMODELLED), size: 0, reads: !writes, writes });
+        return Some(Memory {
+            address: Sum::register(UNMODELLED),
+            size: 0,
+            reads: !writes,
+            writes,
+        });
     }
     let adds_length = word.0 & 0xffa0_f800 == 0x0420_5000;
     let counts = word.0 & 0xff20_e000 == 0x0420_e000

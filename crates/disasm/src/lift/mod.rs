@@ -44,15 +44,44 @@ pub enum Space {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Op {
     /// A narrow result has 32 bits, and so is no pointer.
-    Assign { to: Register, value: Sum, narrow: bool },
-    Multiply { to: Register, left: Register, right: Register },
-    Mask { to: Register, from: Register, mask: i64 },
+    Assign {
+        to: Register,
+        value: Sum,
+        narrow: bool,
+    },
+    Multiply {
+        to: Register,
+        left: Register,
+        right: Register,
+    },
+    Mask {
+        to: Register,
+        from: Register,
+        mask: i64,
+    },
     /// Widens the low byte or half of a register.
-    Extend { to: Register, from: Register, signed: bool },
-    Select { to: Register, left: Register, right: Register },
-    Load { to: Register, address: Sum, size: u16, signed: bool },
+    Extend {
+        to: Register,
+        from: Register,
+        signed: bool,
+    },
+    Select {
+        to: Register,
+        left: Register,
+        right: Register,
+    },
+    Load {
+        to: Register,
+        address: Sum,
+        size: u16,
+        signed: bool,
+    },
     /// A size of zero is not known until run time.
-    Store { value: Sum, address: Sum, size: u16 },
+    Store {
+        value: Sum,
+        address: Sum,
+        size: u16,
+    },
     /// The result is some integer.
     Integer(Register),
     /// The result could be anything.

@@ -102,11 +102,31 @@ fn clobber(
     }
     let counts = matches!(
         instruction.mnemonic(),
-        Shr | Sar | Shl | Shrx | Sarx | Shlx | Mul | Mulx | Imul | Div | Idiv | Bsf | Bsr | Tzcnt
-            | Lzcnt | Popcnt | Bzhi | Bextr | Pext | Cqo | Cvttsd2si | Cvttss2si
+        Shr | Sar
+            | Shl
+            | Shrx
+            | Sarx
+            | Shlx
+            | Mul
+            | Mulx
+            | Imul
+            | Div
+            | Idiv
+            | Bsf
+            | Bsr
+            | Tzcnt
+            | Lzcnt
+            | Popcnt
+            | Bzhi
+            | Bextr
+            | Pext
+            | Cqo
+            | Cvttsd2si
+            | Cvttss2si
     );
     // A write of 32 bits is listed as one of the whole register.
-    let is_narrow = instruction.op0_kind() == OpKind::Register && instruction.op0_register().size() < 8;
+    let is_narrow =
+        instruction.op0_kind() == OpKind::Register && instruction.op0_register().size() < 8;
     for used in info.used_registers().iter().filter(|used| is_written(used.access())) {
         if let Some(register) = number(used.register()) {
             let is_result = number(instruction.op0_register()) == Some(register);
@@ -244,7 +264,9 @@ impl Rules<'_> {
     }
 
     fn operand(&mut self, operand: u32) -> Option<Sum> {
-        self.immediate(operand).map(Sum::constant).or_else(|| self.value(operand).map(Sum::register))
+        self.immediate(operand)
+            .map(Sum::constant)
+            .or_else(|| self.value(operand).map(Sum::register))
     }
 
     fn assign(&mut self, value: Sum) -> Option<()> {
