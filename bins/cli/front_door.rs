@@ -10,6 +10,7 @@ use crate::Tool;
 pub enum Heatline {
     Annotate(crate::Annotate),
     ProfReport(crate::ProfReport),
+    Ls(crate::Ls),
     Completions(crate::manuals::Completions),
     ManPages(crate::manuals::ManPages),
     BtfDump(crate::BtfDump),
@@ -25,6 +26,7 @@ impl Tool for Heatline {
         match self {
             Heatline::Annotate(tool) => tool.run(),
             Heatline::ProfReport(tool) => tool.run(),
+            Heatline::Ls(tool) => tool.run(),
             Heatline::Completions(tool) => tool.run(),
             Heatline::ManPages(tool) => tool.run(),
             Heatline::BtfDump(tool) => tool.run(),

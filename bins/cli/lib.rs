@@ -6,6 +6,7 @@ mod annotate;
 mod btf_dump;
 mod flags;
 mod front_door;
+mod ls;
 mod manuals;
 mod output;
 mod prof_report;
@@ -17,6 +18,7 @@ use std::process::ExitCode;
 pub use annotate::Annotate;
 pub use btf_dump::BtfDump;
 pub use front_door::Heatline;
+pub use ls::Ls;
 pub use prof_report::ProfReport;
 
 #[global_allocator]

@@ -29,13 +29,16 @@ pub(crate) struct Stamp {
     pub(crate) is_folder: bool,
     size: u64,
     inode: u64,
+    /// A recording made with sudo becomes readable only when one of these changes.
+    owner_and_mode: (u32, u32),
 }
 
 impl Stamp {
     fn of(path: &Path) -> Option<Stamp> {
         let metadata = path.metadata().ok()?;
         let (size, inode, is_folder) = (metadata.len(), metadata.ino(), metadata.is_dir());
-        Some(Stamp { modified: metadata.modified().ok()?, is_folder, size, inode })
+        let owner_and_mode = (metadata.uid(), metadata.mode());
+        Some(Stamp { modified: metadata.modified().ok()?, is_folder, size, inode, owner_and_mode })
     }
 }
 

@@ -9,7 +9,7 @@ use heatline_profile::{Entry, Location};
 
 use super::functions::{Identity, grouping};
 use super::listing::label;
-use crate::frames::{Detail, Frame, Frames, frames};
+use crate::frames::{Detail, Frames, Position, frames};
 use crate::loaded::{Loaded, loaded};
 use crate::selected::selected;
 use crate::tally::Keys;
@@ -25,21 +25,35 @@ pub enum Focus {
 /// Each list is by cost, descending. A sample counts once for each entry, however it recurses.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Calls {
-    pub callers: Vec<(Call, Cost)>,
-    pub callees: Vec<(Call, Cost)>,
+    pub callers: Vec<Edge>,
+    pub callees: Vec<Edge>,
     /// The functions that are really called, whether directly or by inlined code.
     pub outlined_callees: Vec<(usize, Cost)>,
-    /// The code inlined here, as the frames from the outermost to the innermost.
-    pub inlined: Vec<(Vec<Call>, Cost)>,
+    pub inlined: Vec<InlinedCode>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Call {
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Edge {
     /// The caller or the callee.
     pub function: usize,
-    /// Where the call is made. For a frame of [`Calls::inlined`], its own line.
-    pub site: Option<SourceLine>,
+    pub cost: Cost,
+    pub sites: Vec<CallSite>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct CallSite {
+    pub at: Option<SourceLine>,
     pub is_inlined: bool,
+    pub cost: Cost,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct InlinedCode {
+    /// From the outermost to the innermost.
+    pub functions: Vec<usize>,
+    /// The innermost line.
+    pub at: Option<SourceLine>,
+    pub cost: Cost,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -51,6 +65,17 @@ pub struct HotInstruction {
     pub text: String,
     /// That of a call includes its callee.
     pub cost: Cost,
+}
+
+impl Calls {
+    /// Each calling line with its function, the costliest first.
+    pub fn callers_by_site(&self) -> Vec<(usize, &CallSite)> {
+        let sites =
+            self.callers.iter().flat_map(|it| it.sites.iter().map(|site| (it.function, site)));
+        let mut sites: Vec<_> = sites.collect();
+        sites.sort_by_key(|(_, site)| Reverse(site.cost));
+        sites
+    }
 }
 
 /// The frames of a recording, and which of them a focus means.
@@ -68,7 +93,7 @@ impl Database {
     pub fn calls(&self, selection: &Selection, focus: &Focus) -> Result<Calls> {
         let focused = self.focused(selection, focus)?;
         let frames = focused.frames;
-        let (mut callers, mut callees) = (Sums::default(), Sums::default());
+        let (mut callers, mut callees) = (Edges::default(), Edges::default());
         let (mut outlined, mut inlined) = (Sums::default(), Sums::default());
         focused.each_hit(|sample, stack, level, depth| {
             let frame = |level: usize, depth: usize| {
@@ -92,21 +117,20 @@ impl Database {
                 outlined.add(function, sample);
             }
             if depth > 0 {
-                let inside = (0..depth).rev().filter_map(|depth| frame(level, depth));
-                let key = |(function, it): (usize, Frame)| (function, it.position, true);
-                inlined.add(inside.map(key).collect::<Vec<_>>(), sample);
+                let inside = (0..depth).rev().filter_map(|depth| Some(frame(level, depth)?.0));
+                inlined.add((inside.collect(), frames.chain(stack[level])[0].position), sample);
             }
         });
-        let call = |(function, site, is_inlined): (_, Option<_>, _)| Call {
-            function,
-            site: site.map(|site| frames.source_line(site)),
-            is_inlined,
+        let code = |((functions, at), cost): ((_, Option<Position>), _)| InlinedCode {
+            functions,
+            at: at.map(|at| frames.source_line(at)),
+            cost,
         };
         Ok(Calls {
-            callers: callers.ranked(call),
-            callees: callees.ranked(call),
-            outlined_callees: outlined.ranked(|function| function),
-            inlined: inlined.ranked(|chain| chain.into_iter().map(call).collect()),
+            callers: callers.ranked(frames),
+            callees: callees.ranked(frames),
+            outlined_callees: outlined.ranked(),
+            inlined: inlined.ranked().into_iter().map(code).collect(),
         })
     }
 
@@ -143,8 +167,7 @@ impl Database {
             instructions.entry((module, address)).or_insert(instruction).cost += cost;
             Some(())
         };
-        for (location, cost) in locations.ranked(|it| it).into_iter().take(limit.saturating_mul(8))
-        {
+        for (location, cost) in locations.ranked().into_iter().take(limit.saturating_mul(8)) {
             add(location, cost);
         }
         let mut instructions: Vec<_> = instructions.into_values().collect();
@@ -219,10 +242,37 @@ impl<K: Hash + Eq> Sums<K> {
         }
     }
 
-    fn ranked<T>(self, describe: impl Fn(K) -> T) -> Vec<(T, Cost)> {
-        let mut ranked: Vec<_> =
-            self.0.into_iter().map(|(key, (_, sum))| (describe(key), sum)).collect();
+    fn ranked(self) -> Vec<(K, Cost)> {
+        let mut ranked: Vec<_> = self.0.into_iter().map(|(key, (_, sum))| (key, sum)).collect();
         ranked.sort_by_key(|&(_, cost)| Reverse(cost));
         ranked
+    }
+}
+
+/// A recursive sample may pass several sites, so an edge's cost is not the sum of theirs.
+#[derive(Default)]
+struct Edges {
+    functions: Sums<usize>,
+    sites: Sums<(usize, Option<Position>, bool)>,
+}
+
+impl Edges {
+    fn add(&mut self, site: (usize, Option<Position>, bool), sample: Sample) {
+        self.functions.add(site.0, sample);
+        self.sites.add(site, sample);
+    }
+
+    fn ranked(self, frames: &Frames) -> Vec<Edge> {
+        let mut sites = FxHashMap::<_, Vec<_>>::default();
+        for ((function, at, is_inlined), cost) in self.sites.ranked() {
+            let at = at.map(|at| frames.source_line(at));
+            sites.entry(function).or_default().push(CallSite { at, is_inlined, cost });
+        }
+        let edge = |(function, cost)| Edge {
+            function,
+            cost,
+            sites: sites.remove(&function).unwrap_or_default(),
+        };
+        self.functions.ranked().into_iter().map(edge).collect()
     }
 }

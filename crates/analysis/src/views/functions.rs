@@ -47,6 +47,21 @@ pub(super) enum Identity {
     Nameless(Id<Module>),
 }
 
+/// The index of the function that a line is in. A line without samples is in the last function
+/// declared above it, unless it lies well past that function's last sample.
+pub fn function_at(functions: &[SourceFunction], at: &SourceLine) -> Option<usize> {
+    const REACH: u32 = 20;
+    let rank = |(index, function): (usize, &SourceFunction)| {
+        let declared = function.declared.as_ref().filter(|it| it.path == at.path)?.line;
+        let last = function.lines.iter().map(|&(line, _)| line).max()?;
+        let here = function.lines.iter().find(|&&(line, _)| line == at.line);
+        let rank = (declared == at.line, here.map(|it| it.1.total), at.line <= last, declared);
+        (here.is_some() || (declared..=last.saturating_add(REACH)).contains(&at.line))
+            .then_some((rank, index))
+    };
+    functions.iter().enumerate().filter_map(rank).max().map(|(_, index)| index)
+}
+
 impl Frames {
     pub(super) fn source_line(&self, position: Position) -> SourceLine {
         SourceLine { path: self.file(position.file).path.clone(), line: position.line }
@@ -98,7 +113,7 @@ fn functions<'db>(db: &'db dyn Db, view: View<'db>) -> Result<Arc<[SourceFunctio
     Ok(functions.into())
 }
 
-/// One function's frames in one file, and the first line that they have.
+/// Each function's frames in each file.
 type Parts = FxIndexMap<(Id<Function>, Id<SourceFile>), Part>;
 
 struct Part {

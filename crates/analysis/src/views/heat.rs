@@ -5,12 +5,14 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use heatline_base::{BuildId, Cost, FxHashMap, FxIndexMap};
+use heatline_profile::Module;
 
 use super::overview::overview;
 use super::source::line_costs;
+use crate::code::Found;
 use crate::db::{Db, config};
 use crate::frames::{Detail, frames};
-use crate::loaded::loaded;
+use crate::loaded::{Loaded, loaded};
 use crate::selected::selected;
 use crate::selection::Source;
 use crate::sources::{self, Builds, SourceFile};
@@ -21,6 +23,8 @@ pub struct Heat {
     pub overview: Overview,
     /// Those of all events and threads, so some may have no cost.
     pub files: Vec<FileHeat>,
+    /// What is wrong with the recording or its binaries, as against merely lacking.
+    pub problems: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -82,7 +86,8 @@ impl Database {
         let view = selection.view(self);
         let costs = line_costs(self, view)?;
         let frames = frames(self, view.source(self), Detail::Lines)?;
-        let builds = Builds::of(loaded(self, view.source(self))?);
+        let loaded = loaded(self, view.source(self))?;
+        let builds = Builds::of(loaded);
         let locals = local_paths(self, view.source(self))?;
         let file_heat = |(index, file): (usize, &SourceFile)| {
             let lines: Vec<_> = costs.files[index].iter().map(|&(line, _)| line).collect();
@@ -115,6 +120,7 @@ impl Database {
         Ok(Heat {
             overview: overview(self, view, Detail::Lines)?.clone(),
             files: frames.files.iter().enumerate().map(file_heat).collect(),
+            problems: problems(self, loaded),
         })
     }
 
@@ -143,6 +149,21 @@ impl Database {
         threads.sort_by_key(|thread| std::cmp::Reverse(thread.cost));
         Ok(threads)
     }
+}
+
+fn problems(db: &dyn Db, loaded: &Loaded) -> Vec<String> {
+    let problem = |(module, found): (&Module, &Found)| match &found.problem {
+        Some(problem) => problem.is_refusal.then(|| problem.message.clone()),
+        None => {
+            let binary = found.code.as_ref()?.image()?.binary().path();
+            let is_snapshot = binary.starts_with(config(db).snapshots.as_ref()?);
+            let name = module.name();
+            is_snapshot.then(|| format!("{name} was rebuilt or removed, so its snapshot is used; record again to measure a new build"))
+        }
+    };
+    const MOST_BINARIES: usize = 3;
+    let binaries = loaded.profile.modules.values().zip(&loaded.found).filter_map(problem);
+    loaded.profile.warnings.iter().cloned().chain(binaries.take(MOST_BINARIES)).collect()
 }
 
 #[derive(PartialEq, Eq)]

@@ -70,6 +70,26 @@ pub struct ListingFrame {
     pub approximate: bool,
 }
 
+impl InstructionRow {
+    /// The frames that differ from those of the instruction above, from the outermost, each with
+    /// its depth.
+    pub fn frames_since(
+        &self,
+        previous: &[ListingFrame],
+    ) -> impl Iterator<Item = (usize, &ListingFrame)> + use<'_> {
+        let same_line = |(a, b): &(&ListingFrame, &ListingFrame)| {
+            (&a.symbol, &a.file, a.line) == (&b.symbol, &b.file, b.line)
+        };
+        let frames = self.frames.iter().rev();
+        let mut unchanged = frames.clone().zip(previous.iter().rev()).take_while(same_line).count();
+        // On the way out of inlined code, the line that it returns to is said again.
+        if self.frames.len() < previous.len() {
+            unchanged = unchanged.min(self.frames.len().saturating_sub(1));
+        }
+        frames.enumerate().skip(unchanged)
+    }
+}
+
 impl FunctionListing {
     pub fn self_cost(&self) -> heatline_base::Cost {
         self.instructions.iter().map(|row| row.costs.own).sum()

@@ -14,8 +14,8 @@ mod stacks;
 
 pub use btf::{BtfDump, BtfRequest};
 pub use call_tree::{CallTree, Direction, TreeNode, TreeRequest};
-pub use focus::{Call, Calls, Focus, HotInstruction};
-pub use functions::{SourceFunction, SourceLine};
+pub use focus::{CallSite, Calls, Edge, Focus, HotInstruction, InlinedCode};
+pub use functions::{SourceFunction, SourceLine, function_at};
 pub use heat::{Build, FileHeat, Heat, ThreadCost};
 pub use listing::{FunctionListing, InstructionRow, Listing, ListingFrame, ListingRequest};
 pub use overview::{EventCost, Overview};

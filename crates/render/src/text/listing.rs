@@ -51,18 +51,7 @@ fn write_function(
     let most = function.instructions.iter().map(|row| row.costs.own).max().unwrap_or_default();
     let mut previous: &[ListingFrame] = &[];
     for row in &function.instructions {
-        // Only the frames that differ from those of the instruction above.
-        let same_line = |(a, b): &(&ListingFrame, &ListingFrame)| {
-            (&a.symbol, &a.file, a.line) == (&b.symbol, &b.file, b.line)
-        };
-        let unchanged =
-            row.frames.iter().rev().zip(previous.iter().rev()).take_while(same_line).count();
-        let unchanged = if row.frames.len() < previous.len() {
-            unchanged.min(row.frames.len().saturating_sub(1))
-        } else {
-            unchanged
-        };
-        for (depth, frame) in row.frames.iter().rev().enumerate().skip(unchanged) {
+        for (depth, frame) in row.frames_since(previous) {
             write_frame(out, terminal, function, frame, margin + 2 * depth.min(12))?;
         }
         previous = &row.frames;

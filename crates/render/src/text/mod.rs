@@ -11,6 +11,6 @@ mod source;
 pub use call_tree::call_tree;
 pub use layout::layout;
 pub use listing::listing;
-pub use overview::overview;
+pub use overview::{amount, grouped, overview};
 pub use report::report;
 pub use source::annotation;

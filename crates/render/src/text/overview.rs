@@ -10,11 +10,7 @@ use crate::{Terminal, printable};
 pub fn overview(out: &mut impl Write, terminal: &Terminal, overview: &Overview) -> io::Result<()> {
     let Overview { whole, stacks, .. } = overview;
     let event = printable(overview.event.as_deref().unwrap_or("no event"));
-    let amount = match overview.unit {
-        Unit::Nanoseconds => format!("{:.3} s", whole.period as f64 / 1e9),
-        Unit::Bytes => format!("{} bytes", grouped(whole.period)),
-        Unit::Count => format!("{} events", grouped(whole.period)),
-    };
+    let amount = amount(overview.unit, whole.period);
     writeln!(
         out,
         "{}: {} samples, {amount}",
@@ -58,9 +54,18 @@ pub fn overview(out: &mut impl Write, terminal: &Terminal, overview: &Overview) 
 }
 
 /// A number with commas between its thousands.
-pub(super) fn grouped(number: u64) -> String {
+pub fn grouped(number: u64) -> String {
     match number {
         0..1000 => number.to_string(),
         _ => format!("{},{:03}", grouped(number / 1000), number % 1000),
+    }
+}
+
+/// A sum of periods, with its unit.
+pub fn amount(unit: Unit, period: u64) -> String {
+    match unit {
+        Unit::Nanoseconds => format!("{:.3} s", period as f64 / 1e9),
+        Unit::Bytes => format!("{} bytes", grouped(period)),
+        Unit::Count => format!("{} events", grouped(period)),
     }
 }

@@ -1,0 +1,30 @@
+//! The language server. Only this crate knows LSP and tokio.
+//!
+//! ```text
+//! editor ◀─▶ transport ─▶ backend ─▶ requests, commands ──ask──▶ engine ─▶ a thread for each job
+//!                            │              │                      │ owns the database,
+//!                            └──▶ state ◀───┘◀──── updates ◀───────┘ watches the files
+//! ```
+//!
+//! Handlers run on one thread, and each changes the state before its first `await`, so edits
+//! apply in order. They never touch the database: marks come from the last result and a line map
+//! for each document. So typing neither waits for a load nor restarts one.
+
+mod backend;
+mod commands;
+mod document;
+mod engine;
+mod features;
+mod options;
+mod page;
+mod progress;
+mod protocol;
+mod requests;
+mod server;
+mod state;
+mod transport;
+mod updates;
+mod wording;
+
+pub use features::Note;
+pub use transport::serve;

@@ -1,0 +1,27 @@
+//! `textDocument/inlayHint`: each mark's label at the end of its line.
+
+use lsp_types::{InlayHint, InlayHintParams};
+
+use crate::protocol::Mark;
+use crate::server::Server;
+
+pub(crate) async fn inlay_hints(
+    server: &Server,
+    params: InlayHintParams,
+) -> Option<Vec<InlayHint>> {
+    server.first_load().await;
+    let state = server.state();
+    let page = state.page(&params.text_document.uri).filter(|_| state.options.inlay_hints)?;
+    let hint = |mark: Mark| InlayHint {
+        position: page.range(mark.line).end,
+        label: mark.label.into(),
+        kind: None,
+        text_edits: None,
+        tooltip: None,
+        padding_left: Some(true),
+        padding_right: None,
+        data: None,
+    };
+    let lines = params.range.start.line..=params.range.end.line;
+    Some(page.marks().into_iter().filter(|mark| lines.contains(&mark.line)).map(hint).collect())
+}
