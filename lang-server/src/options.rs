@@ -64,20 +64,18 @@ impl Options {
 
     pub(crate) fn config(&self, roots: &[PathBuf]) -> Config {
         let resolved = |path: &Option<PathBuf>| Some(resolve(roots, path.as_ref()?));
-        let defaults = Config::for_user();
+        let mut config = Config::for_user();
+        config.symfs = resolved(&self.symfs);
+        config.vmlinux = resolved(&self.vmlinux);
+        config.kallsyms = resolved(&self.kallsyms);
+        config.build_id_cache = resolved(&self.build_id_dir).or(config.build_id_cache);
         // In reverse order a longer prefix comes before one that it starts with.
         let maps = self.source_map.iter().rev();
-        Config {
-            symfs: resolved(&self.symfs),
-            vmlinux: resolved(&self.vmlinux),
-            kallsyms: resolved(&self.kallsyms),
-            build_id_cache: resolved(&self.build_id_dir).or(defaults.build_id_cache),
-            source_maps: maps.map(|(old, new)| (old.clone(), resolve(roots, new))).collect(),
-            workspace: roots.to_vec(),
-            snapshots: defaults.snapshots.filter(|_| self.snapshots),
-            is_long_lived: true,
-            ..defaults
-        }
+        config.source_maps = maps.map(|(old, new)| (old.clone(), resolve(roots, new))).collect();
+        config.workspace = roots.to_vec();
+        config.snapshots.take_if(|_| !self.snapshots);
+        config.is_long_lived = true;
+        config
     }
 }
 

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
-use heatline_analysis::{Config, Database, Discovery, Filter, Heat, Selection};
+use heatline_analysis::{Config, Database, Discovery, Filter, Heat, Result, Selection};
 use heatline_base::{Progress, Task};
 use tokio::sync::mpsc::UnboundedSender;
 use tokio::sync::oneshot;
@@ -270,29 +270,30 @@ impl Owner {
         self.watch_folders();
     }
 
-    /// These are not run again when interrupted, since the next load starts them anyway.
     fn start_features(&self) {
-        let start = |work: Box<dyn FnOnce(&Database, &Selection) -> Option<Update> + Send>| {
-            let Some(selection) = self.selection.clone() else { return };
-            let (db, updates) = (self.db.clone(), self.updates.clone());
-            std::thread::spawn(move || {
-                // Sent while the database is held, so before the result of any later load.
-                db.unless_interrupted(|db| work(db, &selection).map(|it| updates.send(it).ok()))
-            });
-        };
         for chore in features::CHORES {
-            start(Box::new(|db, selection| {
-                Some(Update::Log(chore(db, selection).err()?.to_string()))
-            }));
+            self.spawn_once(|db, selection| chore(db, selection).map(|()| None));
         }
         for (feature, notes) in features::NOTES.iter().enumerate() {
-            start(Box::new(move |db, selection| {
-                Some(match notes(db, selection) {
-                    Ok(notes) => Update::Notes { feature, notes: Notes::new(db, notes) },
-                    Err(error) => Update::Log(error.to_string()),
-                })
-            }));
+            self.spawn_once(move |db, selection| {
+                Ok(Some(Update::Notes { feature, notes: Notes::new(db, notes(db, selection)?) }))
+            });
         }
+    }
+
+    /// For work that need not run again when interrupted, since the next load starts it anyway.
+    fn spawn_once(
+        &self,
+        work: impl FnOnce(&Database, &Selection) -> Result<Option<Update>> + Send + 'static,
+    ) {
+        let Some(selection) = self.selection.clone() else { return };
+        let (db, updates) = (self.db.clone(), self.updates.clone());
+        std::thread::spawn(move || {
+            let outcome = db.unless_interrupted(|db| work(db, &selection))?;
+            let update = outcome.unwrap_or_else(|error| Some(Update::Log(error.to_string())))?;
+            // Sent while the database is held, so before the result of any later load.
+            updates.send(update).ok()
+        });
     }
 
     fn spawn(&self, mut job: Job) {
