@@ -11,6 +11,7 @@ mod manuals;
 mod output;
 mod prof_report;
 mod progress;
+mod trace_report;
 
 use std::io::ErrorKind;
 use std::process::ExitCode;
@@ -20,6 +21,7 @@ pub use btf_dump::BtfDump;
 pub use front_door::Heatline;
 pub use ls::Ls;
 pub use prof_report::ProfReport;
+pub use trace_report::TraceReport;
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;

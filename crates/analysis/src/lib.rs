@@ -27,6 +27,7 @@ mod skid;
 mod snapshots;
 mod sources;
 mod tally;
+pub mod trace;
 mod views;
 
 pub use db::{Config, Database};

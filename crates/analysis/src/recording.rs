@@ -30,6 +30,7 @@ pub(crate) struct Origin {
     pub(crate) folder: Option<PathBuf>,
     /// Unknown for a pipe.
     pub(crate) written: Option<SystemTime>,
+    pub(crate) kernel_symbols: Option<code::EmbeddedSymbols>,
 }
 
 impl Origin {
@@ -37,7 +38,12 @@ impl Origin {
         let on_disk = file.stamp(db).filter(|_| file.buffer(db).is_none());
         let path = on_disk.and_then(|_| std::path::absolute(file.path(db)).ok());
         let folder = path.and_then(|path| Some(path.parent()?.to_owned()));
-        Origin { machine, folder, written: on_disk.map(|stamp| stamp.modified) }
+        Origin {
+            machine,
+            folder,
+            written: on_disk.map(|stamp| stamp.modified),
+            kernel_symbols: None,
+        }
     }
 }
 
@@ -71,6 +77,7 @@ type Reader = fn(&dyn Db, File, Option<&TimeRange>) -> Result<(Profile, Origin)>
 
 const KINDS: &[Kind] = &[
     Kind { magic: b"PERFILE2", read: read_perf_data },
+    Kind { magic: heatline_trace_dat::MAGIC, read: crate::trace::read_profile },
     // Recorded on a big-endian machine.
     Kind { magic: b"2ELIFREP", read: read_perf_data },
 ];

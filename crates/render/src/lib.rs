@@ -8,5 +8,6 @@ pub mod csv;
 pub mod json;
 mod terminal;
 pub mod text;
+pub mod trace;
 
 pub use terminal::{Terminal, printable};

@@ -214,6 +214,13 @@ impl Field {
         self.integer.read(record.get(self.offset..)?, self.endian)
     }
 
+    /// The number in a scalar. A system call's `int` is recorded in an unsigned long, whose upper
+    /// half is undefined.
+    pub fn value(&self, record: &[u8]) -> Option<i128> {
+        let is_widened = self.size == 8 && self.type_name.trim_start_matches("const ") == "int";
+        Some(if is_widened { Integer::INT } else { self.integer }.value(self.number(record)?))
+    }
+
     #[inline]
     pub fn bytes<'a>(&self, record: &'a [u8]) -> Option<&'a [u8]> {
         let rest = record.get(self.offset..)?;

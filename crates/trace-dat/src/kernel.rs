@@ -77,6 +77,10 @@ impl Kernel {
         Some(&self.constants.get(&address)?.text)
     }
 
+    pub fn has_string(&self, text: &str) -> bool {
+        self.constants.values().any(|constant| constant.text == text)
+    }
+
     /// Reads the parts that version 6 and perf store one after another.
     pub(crate) fn read_in_sequence(
         layout: Layout,

@@ -66,10 +66,12 @@ pub(super) fn core(
         Ok(image) => {
             match image.debug_file().unwrap_or(image.binary()).symbol_address(&anchor.symbol) {
                 Some(linked) => {
-                    return Found::code(ElfCode::shifted(
-                        image,
-                        linked.0.wrapping_sub(anchor.address.0),
-                    ));
+                    let code = ElfCode::shifted(image, linked.0.wrapping_sub(anchor.address.0));
+                    if origin.kernel_symbols.as_ref().is_none_or(|it| it.agree_with(&code)) {
+                        return Found::code(code);
+                    }
+                    given
+                        .map(|path| format!("{} is not the kernel that was traced", path.display()))
                 }
                 None => Some(format!(
                     "{} has no symbol {}",
@@ -103,6 +105,7 @@ fn from_list(db: &dyn Db, origin: &Origin, module: Option<String>) -> Found {
                 return Found { code: None, problem: Some(Problem { message, is_refusal: true }) };
             }
         },
+        None if let Some(own) = &origin.kernel_symbols => List::Saved(own.list.clone()),
         None if is_this_boot(origin) => List::Running(running_symbols(db).clone()),
         None => match cached() {
             Some(list) => List::Saved(list),

@@ -2,6 +2,7 @@
 //! list or the recording itself.
 
 mod binary;
+mod embedded;
 pub(crate) mod kernel;
 
 use std::sync::Arc;
@@ -12,6 +13,7 @@ use heatline_disasm::{Body, Disassembler, Syntax};
 use heatline_profile::{Module, ModuleKind};
 
 pub(crate) use self::binary::{ElfCode, Unwindable, given_image, user_image};
+pub(crate) use self::embedded::EmbeddedSymbols;
 use crate::db::Db;
 use crate::recording::Origin;
 

@@ -1,0 +1,318 @@
+//! Turns the records of a trace.dat into events, pairing each return with its call.
+
+use std::io;
+use std::os::unix::fs::FileExt;
+use std::sync::Arc;
+
+use heatline_base::{FxHashMap, FxHashSet};
+use heatline_trace_dat::{Common, Format, ReadAt, Record, Records, Style, TraceDat};
+
+use super::event::{Call, Entered, Frame, Phase, Return, TraceEvent};
+use super::filter::Judge;
+use super::functions::Functions;
+use super::roles::{CallFields, Role, roles};
+use super::{Gaps, Trace, Walked};
+
+pub(super) struct OpenFile(pub(super) std::fs::File);
+
+impl ReadAt for OpenFile {
+    fn read_at(&self, offset: u64, buffer: &mut [u8]) -> usize {
+        let mut filled = 0;
+        while filled < buffer.len()
+            && let Ok(length @ 1..) = self.0.read_at(&mut buffer[filled..], offset + filled as u64)
+        {
+            filled += length;
+        }
+        filled
+    }
+}
+
+/// The kernel keeps 50 frames for a task, or as many as fit in a page.
+const DEPTH_LIMIT: usize = 1024;
+
+/// An instance, and a thread or a CPU's idle task.
+type TaskKey = (usize, i32, u32);
+
+#[derive(Default)]
+struct Task {
+    comm: String,
+    stack: Vec<Frame>,
+}
+
+/// Tasks change seldom from one event to the next, so the current one is kept out of the map.
+struct Tasks {
+    names: FxHashMap<i32, String>,
+    key: Option<TaskKey>,
+    current: Task,
+    stacks: FxHashMap<TaskKey, Vec<Frame>>,
+}
+
+impl Tasks {
+    #[inline]
+    fn select(&mut self, record: &Record<'_>, tid: i32) {
+        let key = (record.instance, tid, if tid == 0 { record.cpu } else { 0 });
+        if self.key != Some(key) {
+            self.switch_to(key);
+        }
+    }
+
+    fn switch_to(&mut self, key: TaskKey) {
+        if let Some(last) = self.key.replace(key)
+            && !self.current.stack.is_empty()
+        {
+            self.stacks.insert(last, std::mem::take(&mut self.current.stack));
+        }
+        if let Some(stack) = self.stacks.remove(&key) {
+            self.current.stack = stack;
+        }
+        let name = if key.1 == 0 {
+            "<idle>"
+        } else {
+            self.names.get(&key.1).map_or("<...>", String::as_str)
+        };
+        name.clone_into(&mut self.current.comm);
+    }
+
+    fn learn(&mut self, tid: i32, name: &[u8]) {
+        if tid != 0 && !self.names.contains_key(&tid) {
+            let name = self.names.entry(tid).or_insert(String::from_utf8_lossy(name).into());
+            if self.key.is_some_and(|key| key.1 == tid) {
+                self.current.comm.clone_from(name);
+            }
+        }
+    }
+
+    /// Any task may have run on the CPU that lost events, so no open call can be trusted.
+    fn forget_calls(&mut self, instance: usize) {
+        self.stacks.retain(|key, _| key.0 != instance);
+        self.current.stack.clear();
+    }
+}
+
+struct Walk<'a, V> {
+    trace: &'a Trace,
+    roles: &'a [Option<(&'a Format, Role<'a>)>],
+    functions: Functions<'a>,
+    judge: Judge<'a>,
+    tasks: Tasks,
+    gaps: Gaps,
+    has_arguments: bool,
+    visit: V,
+}
+
+pub(super) fn walk(
+    trace: &Trace,
+    dat: &TraceDat,
+    file: &Arc<dyn ReadAt>,
+    judge: Judge<'_>,
+    visit: impl FnMut(&TraceEvent<'_>) -> io::Result<()>,
+) -> io::Result<Walked> {
+    let mut records = dat.records(file.clone());
+    let (key, current, stacks) = Default::default();
+    let mut walk = Walk {
+        trace,
+        roles: &roles(&dat.kernel),
+        functions: Functions::new(&dat.kernel, &trace.types, &trace.convention),
+        judge,
+        tasks: Tasks { names: dat.kernel.task_names.clone(), key, current, stacks },
+        gaps: Gaps::default(),
+        has_arguments: false,
+        visit,
+    };
+    while walk.step(&mut records)? {}
+
+    let mut seen = FxHashSet::default();
+    let mut warnings: Vec<_> = (dat.warnings.iter().chain(records.warnings()))
+        .map(ToString::to_string)
+        .filter(|warning| seen.insert(warning.clone()))
+        .collect();
+    if !walk.functions.all.is_empty() && dat.kernel.symbols.is_empty() {
+        warnings.push("the trace has no symbols; pass --kallsyms with the traced boot's".into());
+    }
+    let untyped = walk.functions.untyped.into_iter().filter(|_| walk.has_arguments).collect();
+    Ok(Walked { warnings, gaps: walk.gaps, functions: walk.functions.all, untyped })
+}
+
+impl<'a, V: FnMut(&TraceEvent<'_>) -> io::Result<()>> Walk<'a, V> {
+    fn role(&self, common: Common) -> Option<&'a (&'a Format, Role<'a>)> {
+        self.roles.get(usize::from(common.id))?.as_ref()
+    }
+
+    /// Returns whether there was a record.
+    #[inline]
+    fn step(&mut self, records: &mut Records) -> io::Result<bool> {
+        let kernel = self.trace.kernel();
+        let Some(record) = records.peek() else { return Ok(false) };
+        let Record { instance, cpu, time, lost, data } = record;
+        let Some(common) = Common::read(data, kernel.layout.endian) else {
+            records.advance(instance);
+            return Ok(true);
+        };
+        self.tasks.select(&record, common.tid);
+        if lost.is_some() {
+            self.gaps.losses += 1;
+            self.tasks.forget_calls(instance);
+        }
+        let role = self.role(common);
+        let format = role.map(|(format, _)| *format);
+        let head = TraceEvent {
+            kernel,
+            instance,
+            cpu,
+            time,
+            pid: None,
+            comm: "",
+            common,
+            lost,
+            format,
+            record: &[],
+            call: None,
+        };
+        let event = TraceEvent { record: data, ..head };
+
+        if let Some((_, Role::Call(fields))) = role
+            && let Some(mut frame) = fields.frame(data, &mut self.functions)
+        {
+            self.has_arguments |= frame.register_count > 0;
+            match (fields.phase, fields.returned(data)) {
+                (Phase::Entry, _) => {
+                    frame.entered = Some(Entered { time, cpu, common });
+                    return self.enter(head, frame, records).map(|()| true);
+                }
+                (Phase::Exit, Some(returned)) => self.exit(event, frame, returned)?,
+                (Phase::Exit, None) => self.offer(event, None)?,
+                _ => self.offer(event, Some((Phase::Hit, &frame, None)))?,
+            }
+        } else {
+            self.offer(event, None)?;
+        }
+        if let Some((_, Role::NamesTasks(tasks))) = role
+            && self.trace.style == Style::Short
+        {
+            for (tid, name) in
+                tasks.iter().filter_map(|(id, name)| id.number(data).zip(name.text(data)))
+            {
+                self.tasks.learn(tid as i32, name);
+            }
+        }
+        records.advance(instance);
+        Ok(true)
+    }
+
+    /// Consumes the entry's record, and the exit's too if that comes straight after it.
+    #[inline]
+    fn enter(
+        &mut self,
+        event: TraceEvent<'_>,
+        mut frame: Frame,
+        records: &mut Records,
+    ) -> io::Result<()> {
+        let stack = &mut self.tasks.current.stack;
+        while stack.pop_if(|open| open.depth >= frame.depth).is_some() {}
+        let verdict = self.verdict(event, Some((Phase::Entry, &frame, None)));
+        frame.is_deferred = verdict.is_none();
+        let joins = self.trace.style == Style::Short && verdict != Some(false);
+        if let Some(record) =
+            records.peek_in(event.instance).filter(|_| !joins && verdict == Some(true))
+        {
+            self.show(
+                TraceEvent { record: record.data, ..event },
+                Some((Phase::Entry, &frame, None)),
+            )?;
+        }
+        records.advance(event.instance);
+        if joins {
+            if let Some(returned) = self.own_exit(&event, &frame, records) {
+                records.advance(event.instance);
+                self.credit_caller(&frame, returned);
+                return self.offer(event, Some((Phase::Whole, &frame, Some(returned))));
+            }
+            if !frame.is_deferred {
+                self.show(event, Some((Phase::Entry, &frame, None)))?;
+            }
+        }
+        if self.tasks.current.stack.len() < DEPTH_LIMIT {
+            self.tasks.current.stack.push(frame);
+        }
+        Ok(())
+    }
+
+    /// As in trace-cmd, an event on another CPU in between keeps the two apart.
+    #[inline]
+    fn own_exit(&self, entry: &TraceEvent<'_>, frame: &Frame, records: &Records) -> Option<Return> {
+        let next = records
+            .peek_in(entry.instance)
+            .filter(|it| it.cpu == entry.cpu && it.lost.is_none())?;
+        let common = Common::read(next.data, entry.kernel.layout.endian)?;
+        let (_, Role::Call(fields @ CallFields { phase: Phase::Exit, .. })) = self.role(common)?
+        else {
+            return None;
+        };
+        let address = self.functions.all[frame.function.index()].address;
+        (common.tid == entry.common.tid && fields.address(next.data)? == address)
+            .then(|| fields.returned(next.data))?
+    }
+
+    #[inline]
+    fn exit(&mut self, event: TraceEvent<'_>, bare: Frame, returned: Return) -> io::Result<()> {
+        let stack = &mut self.tasks.current.stack;
+        while stack.pop_if(|open| open.depth > bare.depth).is_some() {}
+        let open = stack.pop_if(|open| open.depth == bare.depth);
+        let frame = open.filter(|open| open.function == bare.function).unwrap_or(bare);
+        self.credit_caller(&frame, returned);
+        self.gaps.exits_without_entry += u64::from(frame.entered.is_none());
+        match frame.entered {
+            Some(Entered { time, cpu, common })
+                if frame.is_deferred && self.trace.style == Style::Short =>
+            {
+                let format = self.role(common).map(|(format, _)| *format);
+                let entry = TraceEvent { time, cpu, common, format, record: &[], ..event };
+                self.offer(entry, Some((Phase::Whole, &frame, Some(returned))))
+            }
+            _ => self.offer(event, Some((Phase::Exit, &frame, Some(returned)))),
+        }
+    }
+
+    #[inline]
+    fn credit_caller(&mut self, frame: &Frame, returned: Return) {
+        if let Some(caller) =
+            self.tasks.current.stack.last_mut().filter(|it| it.depth < frame.depth)
+        {
+            caller.time_in_callees = caller.time_in_callees.saturating_add(returned.duration);
+        }
+    }
+
+    #[inline]
+    fn offer(&mut self, event: TraceEvent<'_>, call: Option<CallParts<'_>>) -> io::Result<()> {
+        if self.verdict(event, call) == Some(true) { self.show(event, call) } else { Ok(()) }
+    }
+
+    #[inline]
+    fn verdict(&mut self, event: TraceEvent<'_>, call: Option<CallParts<'_>>) -> Option<bool> {
+        if self.judge.allows_all() {
+            return Some(true);
+        }
+        self.judge.verdict(&complete(event, call, &self.tasks.current, &self.functions))
+    }
+
+    #[inline]
+    fn show(&mut self, event: TraceEvent<'_>, call: Option<CallParts<'_>>) -> io::Result<()> {
+        (self.visit)(&complete(event, call, &self.tasks.current, &self.functions))
+    }
+}
+
+type CallParts<'a> = (Phase, &'a Frame, Option<Return>);
+
+#[inline]
+fn complete<'a>(
+    event: TraceEvent<'a>,
+    call: Option<CallParts<'a>>,
+    task: &'a Task,
+    functions: &'a Functions<'_>,
+) -> TraceEvent<'a> {
+    let call = call.map(|(phase, frame, returned)| {
+        let function = &functions.all[frame.function.index()];
+        Call { phase, function, frame, callers: &task.stack, returned, kernel: event.kernel }
+    });
+    TraceEvent { comm: &task.comm, call, ..event }
+}

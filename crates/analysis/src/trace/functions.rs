@@ -1,0 +1,158 @@
+//! The functions that a trace names, with their signatures from BTF.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use heatline_base::{Bytes, FxHashMap, Id};
+use heatline_btf::{Btf, Kind, Type};
+use heatline_trace_dat::{Kernel, Symbol};
+
+use super::signature::{Convention, Signature};
+use crate::db::Db;
+use crate::{Error, Result, files, recording};
+
+/// The BTF of a kernel and of some of its modules.
+#[derive(Default)]
+pub(super) struct Types {
+    kernel: Option<Arc<Btf>>,
+    /// With the name of the file that each came from.
+    modules: Vec<(String, Btf)>,
+}
+
+impl Types {
+    /// A kernel's BTF among `paths` takes the place of the `embedded` one.
+    pub(super) fn load(
+        db: &dyn Db,
+        embedded: Option<&Bytes>,
+        paths: &[PathBuf],
+        warnings: &mut Vec<String>,
+    ) -> Result<Types> {
+        let read = |path| Ok((path, recording::contents(db, files::file(db, path))?));
+        let given = paths.iter().map(PathBuf::as_path).map(read).collect::<Result<Vec<_>>>()?;
+        let (split, whole): (Vec<_>, Vec<_>) =
+            given.into_iter().partition(|it| heatline_btf::is_split(&it.1));
+        let kernel = match &whole[..] {
+            [] => embedded.and_then(|bytes| {
+                let complain =
+                    |error| warnings.push(format!("the trace's BTF is unusable: {error}"));
+                Btf::parse(bytes.clone()).map_err(complain).ok()
+            }),
+            [(path, bytes)] => {
+                Some(Btf::parse(bytes.clone()).map_err(|it| Error::in_file(path, it))?)
+            }
+            [_, (path, _), ..] => {
+                return Err(Error::in_file(path, "only one --btf can be a kernel's"));
+            }
+        }
+        .map(Arc::new);
+        let mut modules = Vec::new();
+        for (path, bytes) in split {
+            let base = kernel.clone().ok_or_else(|| {
+                Error::in_file(
+                    path,
+                    "a module's BTF builds on its kernel's; pass that with another --btf",
+                )
+            })?;
+            let btf = Btf::parse_split(bytes, base).map_err(|error| Error::in_file(path, error))?;
+            modules.push((
+                path.file_name().unwrap_or_default().to_string_lossy().replace('-', "_"),
+                btf,
+            ));
+        }
+        Ok(Types { kernel, modules })
+    }
+
+    /// Module BTF does not say whose it is, so the file's name does. One that is named after no
+    /// module, as `module.btf`, may be any module's.
+    fn candidates(&self, module: Option<&str>, loaded: &BTreeSet<String>) -> Vec<&Btf> {
+        let Some(module) = module else { return self.kernel.as_deref().into_iter().collect() };
+        let named = |wanted: &dyn Fn(&str) -> bool, is_wanted: bool| -> Vec<&Btf> {
+            let files =
+                self.modules.iter().filter(|(file, _)| file.split('.').any(wanted) == is_wanted);
+            files.map(|(_, btf)| btf).collect()
+        };
+        let own = named(&|part| part == module, true);
+        if own.is_empty() { named(&|part| loaded.contains(part), false) } else { own }
+    }
+}
+
+#[derive(Debug)]
+pub struct Function {
+    pub id: Id<Function>,
+    /// `None` if the trace has no symbol for the address.
+    pub name: Option<String>,
+    pub module: Option<String>,
+    /// Where the tracer was called from, which is near the function's start.
+    pub address: u64,
+    pub signature: Option<Signature>,
+}
+
+impl Function {
+    /// The name, or else the address.
+    pub fn label(&self) -> String {
+        self.name.clone().unwrap_or_else(|| format!("{:#x}", self.address))
+    }
+}
+
+pub(super) struct Functions<'a> {
+    kernel: &'a Kernel,
+    types: &'a Types,
+    convention: &'a Convention,
+    loaded_modules: BTreeSet<String>,
+    ids: FxHashMap<u64, Id<Function>>,
+    pub(super) all: Vec<Function>,
+    /// The modules whose functions were met and whose BTF is not at hand. `None` is the kernel.
+    pub(super) untyped: BTreeSet<Option<String>>,
+}
+
+impl<'a> Functions<'a> {
+    pub(super) fn new(kernel: &'a Kernel, types: &'a Types, convention: &'a Convention) -> Self {
+        let (ids, all, untyped) = Default::default();
+        let text = if types.modules.is_empty() { &[][..] } else { kernel.symbols.text() };
+        let names = text
+            .split(|&byte| byte == b'[')
+            .skip(1)
+            .filter_map(|it| it.split(|&byte| byte == b']').next());
+        let loaded_modules = names.map(|name| String::from_utf8_lossy(name).into_owned()).collect();
+        Functions { kernel, types, convention, loaded_modules, ids, all, untyped }
+    }
+
+    #[inline]
+    pub(super) fn at(&mut self, address: u64) -> Id<Function> {
+        self.ids.get(&address).copied().unwrap_or_else(|| self.add(address))
+    }
+
+    #[cold]
+    fn add(&mut self, address: u64) -> Id<Function> {
+        let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
+        let (name, module) = match self.kernel.symbols.at(address) {
+            Some(Symbol { name, module, .. }) => (Some(text(name)), module.map(text)),
+            None => (None, None),
+        };
+        let candidates = self.types.candidates(module.as_deref(), &self.loaded_modules);
+        if candidates.is_empty() {
+            self.untyped.insert(module.clone());
+        }
+        let prototype = name.as_ref().and_then(|name| sole_prototype(&candidates, name));
+        let signature = prototype.map(|it| self.convention.signature(it));
+        let id = Id::new(self.all.len());
+        self.all.push(Function { id, name, module, address, signature });
+        self.ids.insert(address, id);
+        id
+    }
+}
+
+/// Only the exact name counts: a clone such as `f.isra.0` may have lost or reordered the
+/// parameters of `f`. Nor can static functions that share a name be told apart.
+fn sole_prototype<'a>(candidates: &[&'a Btf], name: &str) -> Option<Type<'a>> {
+    let mut found = candidates.iter().flat_map(|btf| {
+        let is_own_function =
+            |it: &Type<'_>| it.kind() == Kind::Function && btf.own_ids().contains(&it.id().0);
+        btf.named(name)
+            .filter(is_own_function)
+            .map(move |function| (std::ptr::from_ref(*btf), function.target()))
+    });
+    let (owner, first) = found.next()?;
+    found.all(|(btf, other)| btf == owner && other.id() == first.id()).then_some(first)
+}

@@ -1,0 +1,245 @@
+//! Kernel traces: the events of a trace.dat, or the tracepoint samples of a perf.data.
+//!
+//! A trace is a stream, and no memo: memory grows with the functions and tasks in it, never with
+//! its length. What is derived from a whole trace, such as its profile, is memoized.
+
+mod errno;
+mod event;
+mod filter;
+mod ftrace;
+mod functions;
+mod perf;
+mod profile;
+mod roles;
+mod signature;
+mod table;
+mod value;
+
+use std::io;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+pub use heatline_trace_dat::{Common, Field, FieldKind, Format, Lost, Style, digits};
+use heatline_trace_dat::{Kernel, ReadAt, Symbols, TraceDat};
+
+pub use self::event::{Call, Frame, Phase, Return, TraceEvent};
+use self::filter::{Judge, Sieve};
+pub use self::filter::{Question, parse_duration};
+use self::ftrace::OpenFile;
+pub use self::functions::Function;
+use self::functions::Types;
+use self::perf::PerfTrace;
+pub(crate) use self::profile::read_profile;
+use self::signature::Convention;
+pub use self::table::{ArgumentValues, CallTable, FunctionCalls};
+pub use self::value::Value;
+use crate::db::{Db, config};
+use crate::files::{self, File};
+use crate::{Database, Error, Result, recording};
+
+#[derive(Clone, Debug, Default)]
+pub struct TraceRequest {
+    pub path: PathBuf,
+    /// The BTF of the kernel, if the trace lacks it, and of modules.
+    pub btf: Vec<PathBuf>,
+    pub question: Question,
+    /// Only [`Style::Short`] joins a call's entry to an exit that follows it at once.
+    pub style: Style,
+}
+
+pub struct Trace {
+    pub style: Style,
+    source: Source,
+    types: Types,
+    convention: Convention,
+    sieve: Sieve,
+    warnings: Vec<String>,
+}
+
+enum Source {
+    Ftrace(Box<TraceDat>, Arc<dyn ReadAt>),
+    Perf(Box<PerfTrace>),
+}
+
+/// Which tool made a trace, and what that tool prints around its events.
+pub enum Recorder<'a> {
+    TraceCmd { cpus: u32, latency_text: Option<&'a [u8]> },
+    Perf { longest_event_name: usize },
+}
+
+pub struct TraceInstance<'a> {
+    /// Empty for the top-level buffer.
+    pub name: &'a str,
+    pub counts_nanoseconds: bool,
+}
+
+#[derive(Default)]
+struct Gaps {
+    losses: u64,
+    exits_without_entry: u64,
+}
+
+/// What a walk over the whole trace found.
+#[derive(Default)]
+struct Walked {
+    warnings: Vec<String>,
+    gaps: Gaps,
+    functions: Vec<Function>,
+    untyped: Vec<Option<String>>,
+}
+
+impl Database {
+    /// Fails if the question names what the trace does not have.
+    pub fn trace(&self, request: &TraceRequest) -> Result<Trace> {
+        let file = files::file(self, &request.path);
+        let trace = Trace::open(self, file, Some(&request.btf), &request.question, request.style)?;
+        trace.sieve.check(&trace)?;
+        Ok(trace)
+    }
+}
+
+impl Trace {
+    /// With no `btf`, not even the trace's own is read.
+    fn open(
+        db: &dyn Db,
+        file: File,
+        btf: Option<&[PathBuf]>,
+        question: &Question,
+        style: Style,
+    ) -> Result<Trace> {
+        let (sieve, mut warnings) = (Sieve::new(question)?, Vec::new());
+        let is_folder = file.stamp(db).is_some_and(|stamp| stamp.is_folder);
+        let bytes = if is_folder { Default::default() } else { recording::contents(db, file)? };
+        if is_folder || bytes.starts_with(b"PERFILE2") || bytes.starts_with(b"2ELIFREP") {
+            let perf = PerfTrace::open(db, file, &mut warnings)?;
+            let convention = Convention::new("", perf.kernel.layout);
+            return Ok(Trace {
+                style,
+                source: Source::Perf(perf.into()),
+                types: Types::default(),
+                convention,
+                sieve,
+                warnings,
+            });
+        }
+
+        let path = file.path(db);
+        let mut dat = TraceDat::parse(&bytes).map_err(|error| Error::in_file(path, error))?;
+        if let Some(path) = &config(db).kallsyms {
+            dat.kernel.symbols = Symbols::new(recording::contents(db, files::file(db, path))?);
+        }
+        let types = btf.map(|paths| Types::load(db, dat.btf.as_ref(), paths, &mut warnings));
+        let types = types.transpose()?.unwrap_or_default();
+        let convention = Convention::new(dat.machine().unwrap_or_default(), dat.kernel.layout);
+        let pages: Arc<dyn ReadAt> = match file.buffer(db) {
+            Some(_) => Arc::new(bytes),
+            None => Arc::new(OpenFile(
+                std::fs::File::open(path).map_err(|it| Error::in_file(path, it))?,
+            )),
+        };
+        Ok(Trace {
+            style,
+            source: Source::Ftrace(dat.into(), pages),
+            types,
+            convention,
+            sieve,
+            warnings,
+        })
+    }
+
+    fn kernel(&self) -> &Kernel {
+        match &self.source {
+            Source::Ftrace(dat, _) => &dat.kernel,
+            Source::Perf(perf) => &perf.kernel,
+        }
+    }
+
+    pub fn recorder(&self) -> Recorder<'_> {
+        match &self.source {
+            Source::Ftrace(dat, _) => Recorder::TraceCmd {
+                cpus: dat.cpu_count(),
+                latency_text: dat.latency_text.as_deref(),
+            },
+            Source::Perf(perf) => Recorder::Perf { longest_event_name: perf.longest_event_name() },
+        }
+    }
+
+    pub fn instances(&self) -> Vec<TraceInstance<'_>> {
+        match &self.source {
+            Source::Ftrace(dat, _) => (dat.instances.iter())
+                .map(|it| TraceInstance {
+                    name: &it.name,
+                    counts_nanoseconds: dat.counts_nanoseconds(it),
+                })
+                .collect(),
+            Source::Perf(_) => vec![TraceInstance { name: "", counts_nanoseconds: true }],
+        }
+    }
+
+    /// Visits the events that the question asks for, until `visit` fails. Returns warnings.
+    pub fn for_each(
+        &self,
+        visit: impl FnMut(&TraceEvent<'_>) -> io::Result<()>,
+    ) -> io::Result<Vec<String>> {
+        let Walked { mut warnings, untyped, .. } = self.walk(self.sieve.judge(), visit)?;
+        warnings.extend(untyped_warning(&untyped));
+        Ok(warnings)
+    }
+
+    fn walk(
+        &self,
+        judge: Judge<'_>,
+        visit: impl FnMut(&TraceEvent<'_>) -> io::Result<()>,
+    ) -> io::Result<Walked> {
+        let mut walked = match &self.source {
+            Source::Ftrace(dat, file) => ftrace::walk(self, dat, file, judge, visit)?,
+            Source::Perf(perf) => perf.walk(judge, visit).map(|()| Walked::default())?,
+        };
+        walked.warnings.splice(..0, self.warnings.iter().cloned());
+        Ok(walked)
+    }
+
+    /// Visits each call that returns, and warns of those that the trace holds only in part.
+    fn for_each_return(
+        &self,
+        db: &dyn Db,
+        mut visit: impl FnMut(&TraceEvent<'_>, &Call<'_>, Return),
+    ) -> Result<Walked> {
+        let (stage, mut count) = (db.shared().task.stage("reading", 0), 0u64);
+        let walked = self.walk(self.sieve.judge(), |event| {
+            count += 1;
+            if count % 65_536 == 0 {
+                stage.advance(0);
+            }
+            if let Some(call @ Call { returned: Some(returned), .. }) = &event.call {
+                visit(event, call, *returned);
+            }
+            Ok(())
+        });
+        let mut walked = walked.map_err(|error| Error(error.to_string()))?;
+        let Gaps { losses, exits_without_entry } = walked.gaps;
+        if losses > 0 {
+            walked.warnings.push(format!(
+                "the kernel dropped events (gaps: {losses}); record with a larger buffer, -b"
+            ));
+        }
+        if exits_without_entry > 0 {
+            walked.warnings.push(format!("self time leaves out the calls whose start is not in the trace ({exits_without_entry})"));
+        }
+        Ok(walked)
+    }
+}
+
+fn untyped_warning(untyped: &[Option<String>]) -> Option<String> {
+    let modules: Vec<&str> = untyped.iter().flatten().map(String::as_str).collect();
+    Some(match (untyped.first()?, &modules[..]) {
+        (Some(_), [first, ..]) => format!(
+            "no BTF for {}, so arguments there are raw registers; pass --btf with a copy of the \
+             traced machine's /sys/kernel/btf/{first}",
+            modules.join(", ")
+        ),
+        _ => "the trace has no BTF, so arguments are raw registers; pass --btf with a copy of the \
+              traced machine's /sys/kernel/btf/vmlinux"
+            .into(),
+    })
+}
