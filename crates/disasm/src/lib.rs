@@ -4,15 +4,20 @@
 //! knows newer extensions; capstone serves the other architectures.
 
 mod aarch64;
+mod arm;
 mod body;
 mod instruction;
 pub mod lift;
+mod regions;
+mod s390x;
+mod text;
 mod x86;
 
 use heatline_base::{Arch, FileAddress};
 
 pub use body::Body;
 pub use instruction::{Flow, Instruction};
+pub use regions::Regions;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub enum Syntax {
@@ -45,14 +50,29 @@ pub trait Disassembler {
 
     /// Whether the instruction at the start of `code` reads or writes memory.
     fn accesses_memory(&mut self, code: &[u8]) -> bool;
+
+    /// Whether that instruction is a branch that may change privilege or segment, as `iret`.
+    fn is_far(&mut self, _code: &[u8]) -> bool {
+        false
+    }
 }
 
 /// `None` for an architecture that cannot be decoded.
 pub fn disassembler(arch: Arch, syntax: Syntax) -> Option<Box<dyn Disassembler>> {
+    disassembler_for(arch, syntax, Regions::default())
+}
+
+/// Like [`disassembler`], for a binary that may mix Arm, Thumb and data.
+pub fn disassembler_for(
+    arch: Arch,
+    syntax: Syntax,
+    regions: Regions,
+) -> Option<Box<dyn Disassembler>> {
     match arch {
         Arch::X86_64 => Some(Box::new(x86::X86::new(64, syntax))),
         Arch::X86 => Some(Box::new(x86::X86::new(32, syntax))),
         Arch::Aarch64 => Some(Box::new(aarch64::Aarch64::new()?)),
-        Arch::Arm | Arch::S390x => None,
+        Arch::Arm => Some(Box::new(arm::Arm::new(regions)?)),
+        Arch::S390x => Some(Box::new(s390x::S390x::new()?)),
     }
 }

@@ -7,6 +7,7 @@
 mod attr;
 mod bpf;
 mod features;
+mod hardware;
 mod header;
 mod names;
 mod record;
@@ -16,6 +17,7 @@ mod stream;
 pub use attr::{Attr, Event, Events};
 pub use bpf::{ProgramEntry, ProgramEvent};
 pub use features::{BuildIdEntry, Feature, Features};
+pub use hardware::{AuxRecord, Hardware};
 pub use header::PerfData;
 pub use record::{Comm, CpuMode, Fork, Ksymbol, Mmap, Origin, RawRecord, Record, kind};
 pub use sample::{Branch, Branches, ChainEntry, Counter, Registers, Sample};

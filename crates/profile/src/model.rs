@@ -78,6 +78,8 @@ pub enum StackEnd {
     FramePointers,
     /// The LBR holds no more, with the same doubt.
     Lbr,
+    /// An instruction trace knows no call that was made before it began.
+    TraceStart,
     /// The caller's frame lies beyond the part of the stack that was copied.
     CopyTooSmall,
     /// The kernel could not copy the stack, as when its top page is not present.

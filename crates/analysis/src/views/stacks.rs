@@ -23,6 +23,7 @@ pub enum Truncation {
     InStartUpCode,
     NoFramePointer,
     LbrDepth,
+    TraceStart,
     CopyTooSmall,
     CopyFailed,
     MissingBinary,
@@ -39,6 +40,7 @@ impl Truncation {
                 "they pass through code without frame pointers; build with -fno-omit-frame-pointer or record with --call-graph dwarf"
             }
             Truncation::LbrDepth => "the LBR holds no more calls; record with --call-graph dwarf",
+            Truncation::TraceStart => "their outer calls were made before the trace began",
             Truncation::CopyTooSmall => {
                 "they are deeper than the copy of the stack; record with --call-graph dwarf,65528"
             }
@@ -90,6 +92,7 @@ impl Stacks {
                 StackEnd::Root => None,
                 StackEnd::FramePointers => Some(Truncation::NoFramePointer),
                 StackEnd::Lbr => Some(Truncation::LbrDepth),
+                StackEnd::TraceStart => Some(Truncation::TraceStart),
                 StackEnd::CopyTooSmall => Some(Truncation::CopyTooSmall),
                 StackEnd::CopyFailed => Some(Truncation::CopyFailed),
                 StackEnd::MissingBinary => Some(Truncation::MissingBinary),

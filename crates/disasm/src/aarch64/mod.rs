@@ -3,6 +3,7 @@
 use capstone::prelude::*;
 use heatline_base::FileAddress;
 
+use crate::text::Text;
 use crate::{Disassembler, Flow, Instruction, Labels};
 
 pub(crate) struct Aarch64(Capstone);
@@ -52,17 +53,8 @@ impl Disassembler for Aarch64 {
 
     fn text(&mut self, code: &[u8], address: FileAddress, labels: Labels<'_>) -> String {
         let label = self.decode(code, address).target().and_then(labels);
-        let decoded = self.0.disasm_count(code, address.0, 1);
-        let Some(instruction) = decoded.iter().flat_map(|all| all.iter()).next() else {
-            return format!(".inst  {:#010x}", word(code).unwrap_or(0));
-        };
-        let mut operands = instruction.op_str().unwrap_or_default().to_owned();
-        if let (Some(label), Some(last)) = (label, operands.rfind('#')) {
-            operands.replace_range(last.., &label);
-        }
-        format!("{:<6} {operands}", instruction.mnemonic().unwrap_or_default())
-            .trim_end()
-            .to_owned()
+        let unknown = || Text::directive(".inst", word(code).unwrap_or(0).into(), 4).finish(None);
+        Text::first(&self.0, code, address).map_or_else(unknown, |text| text.finish(label))
     }
 
     fn accesses_memory(&mut self, code: &[u8]) -> bool {

@@ -47,6 +47,14 @@ impl Disassembler for X86 {
         printer.text(&instruction, summarize(&instruction).target(), labels)
     }
 
+    fn is_far(&mut self, code: &[u8]) -> bool {
+        let instruction = self.decoder(code, FileAddress(0)).decode();
+        match instruction.flow_control() {
+            FlowControl::Return => instruction.mnemonic() != Mnemonic::Ret,
+            _ => instruction.is_call_far() || instruction.is_call_far_indirect(),
+        }
+    }
+
     fn accesses_memory(&mut self, code: &[u8]) -> bool {
         let instruction = self.decoder(code, FileAddress(0)).decode();
         let mut factory = InstructionInfoFactory::new();

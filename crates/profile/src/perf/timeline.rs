@@ -90,6 +90,11 @@ impl Timeline {
         timeline
     }
 
+    /// The recording's records, in file order.
+    pub fn chunks(&self) -> &[Chunk] {
+        &self.chunks
+    }
+
     /// Keeps what needs no ordering, and returns what does.
     fn note(&mut self, record: &RawRecord<'_>, losses: &mut Losses) -> Option<Change> {
         let own = |text: std::borrow::Cow<'_, str>| text.into_owned().into();

@@ -1,0 +1,150 @@
+//! Names, text and source lines for a block, worked out when it first runs.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use heatline_base::{Arch, FileAddress, FxHashMap};
+use heatline_debug_info::{Neighbourhood, SourceFrame, Symbolizer, demangle};
+use heatline_disasm::Disassembler;
+use heatline_execution::Block;
+use heatline_profile::Module;
+
+use super::machine_code::Modules;
+use super::{InsnRequest, TracedFrame, TracedInstruction};
+use crate::code::Code;
+use crate::{ListingFrame, SourceText, names, sources};
+
+type MaybeSymbolizer<'a> = Option<Symbolizer<'a>>;
+
+self_cell::self_cell! {
+    /// A symbolizer is kept, since it remembers the units that it has parsed.
+    struct Lines {
+        owner: Option<Arc<dyn Code>>,
+        #[not_covariant]
+        dependent: MaybeSymbolizer,
+    }
+}
+
+struct Known {
+    path: Arc<str>,
+    lines: Lines,
+    disassembler: Option<Box<dyn Disassembler>>,
+}
+
+pub(super) struct Describer<'a> {
+    request: &'a InsnRequest,
+    known: FxHashMap<(Arc<Module>, Arch), Known>,
+    names: Names<'a>,
+}
+
+struct Names<'a> {
+    modules: &'a Modules<'a>,
+    demangled: FxHashMap<Box<[u8]>, Arc<str>>,
+    files: FxHashMap<Arc<str>, (Arc<Path>, Option<Arc<SourceText>>)>,
+    warnings: Vec<String>,
+}
+
+impl<'a> Describer<'a> {
+    pub(super) fn new(modules: &'a Modules<'a>, request: &'a InsnRequest) -> Describer<'a> {
+        let (demangled, files, warnings) = Default::default();
+        Describer { request, known: FxHashMap::default(), names: Names { modules, demangled, files, warnings } }
+    }
+
+    pub(super) fn into_warnings(self) -> Vec<String> {
+        self.names.warnings
+    }
+
+    /// The name of the symbol that holds a block.
+    pub(super) fn symbol(&mut self, block: &Block) -> Option<Arc<str>> {
+        let code = self.names.modules.find(&block.module).code?;
+        Some(self.names.demangle(code.symbol_at(code.address_of(block.offset)?)?.name))
+    }
+
+    pub(super) fn describe(&mut self, block: &Block) -> Vec<TracedInstruction> {
+        let Describer { request, known, names } = self;
+        let known = known.entry((block.module.clone(), block.arch)).or_insert_with(|| {
+            let code = names.modules.find(&block.module).code;
+            let syntax = request.syntax.filter(|_| !request.calls);
+            let disassembler = syntax.and_then(|syntax| {
+                let of_module = code.as_ref().and_then(|code| code.disassembler(syntax));
+                of_module.or_else(|| heatline_disasm::disassembler(block.arch, syntax))
+            });
+            let needs_lines = request.source || request.calls;
+            let lines = Lines::new(code, |code| {
+                Some(code.as_ref().filter(|_| needs_lines)?.image()?.debug_info()?.symbolizer())
+            });
+            Known { path: block.module.path.as_str().into(), lines, disassembler }
+        });
+        let code = known.lines.borrow_owner().clone();
+        let code = code.as_deref();
+        // Code that was copied from the process goes by its runtime address.
+        let shift = code.and_then(|code| code.address_of(block.offset)).map(|it| it - block.instructions[0].address);
+        let labels = |address: FileAddress| names::label(code?, address + shift?);
+        let describe = |index: usize| {
+            let (bytes, decoded_at) = (block.bytes(index), block.instructions[index].address);
+            let located = code.zip(shift.map(|shift| decoded_at + shift));
+            let symbol = located.and_then(|(code, address)| Some((code.symbol_at(address)?, address)));
+            let name = symbol.map(|(symbol, _)| names.demangle(symbol.name));
+            let frames = located.map(|(code, address)| {
+                known.lines.with_dependent_mut(|_, symbolizer| {
+                    let Some(symbolizer) = symbolizer else { return Vec::new() };
+                    if code.image().is_some_and(|image| image.is_stub(address)) {
+                        return Vec::new();
+                    }
+                    let start = FileAddress(address.0.wrapping_sub(block.ip(index) - block.start));
+                    let around = || {
+                        Some(Neighbourhood { block: start..start + (block.end() - block.start), function: symbol?.0.range() })
+                    };
+                    names.frames(&symbolizer.frames(address, around), name.as_ref(), code, request.source)
+                })
+            });
+            TracedInstruction {
+                ip: block.ip(index),
+                symbol: name,
+                offset: symbol.map(|(symbol, address)| address - symbol.start),
+                dso: known.path.clone(),
+                bytes: bytes.to_vec(),
+                text: known.disassembler.as_mut().map(|it| it.text(bytes, decoded_at, &labels)),
+                frames: frames.unwrap_or_default(),
+            }
+        };
+        (0..block.instructions.len()).map(describe).collect()
+    }
+}
+
+impl Names<'_> {
+    fn demangle(&mut self, name: &[u8]) -> Arc<str> {
+        if let Some(known) = self.demangled.get(name) {
+            return known.clone();
+        }
+        self.demangled.entry(name.into()).or_insert(demangle(name).into()).clone()
+    }
+
+    fn frames(&mut self, lines: &[SourceFrame<'_>], symbol: Option<&Arc<str>>, code: &dyn Code, with_text: bool) -> Vec<TracedFrame> {
+        let frame = |(depth, line): (usize, &SourceFrame<'_>)| {
+            let inlined = depth + 1 < lines.len();
+            let (file, text) = line.file.as_ref().map(|path| self.file(path, code, with_text)).unzip();
+            let symbol = symbol.filter(|_| !inlined).cloned().or_else(|| Some(self.demangle(line.function?)));
+            TracedFrame {
+                frame: ListingFrame { symbol, file, line: line.line, inlined, approximate: line.approximate },
+                text: text.flatten().and_then(|text| Some(text.line(line.line?)?.trim().to_owned())),
+            }
+        };
+        lines.iter().enumerate().map(frame).collect()
+    }
+
+    fn file(&mut self, recorded: &Arc<str>, code: &dyn Code, with_text: bool) -> (Arc<Path>, Option<Arc<SourceText>>) {
+        let Modules { db, origin, .. } = self.modules;
+        let locate = || {
+            let binary = code.image().map(|image| image.binary().path());
+            let file = sources::locate(*db, &[(recorded, binary)], origin.folder.as_slice()).0.remove(0);
+            let is_stale = with_text && file.is_stale(*db);
+            if is_stale {
+                self.warnings.push(format!("{} changed after it was compiled, so its text is left out", file.path.display()));
+            }
+            let text = (with_text && !is_stale).then(|| sources::text(*db, &file.path)).flatten();
+            (file.path, text)
+        };
+        self.files.entry(recorded.clone()).or_insert_with(locate).clone()
+    }
+}

@@ -1,0 +1,117 @@
+//! Stepping a program, to show its instructions as they run or to save them.
+
+use std::fs::File;
+use std::io;
+use std::ops::ControlFlow;
+use std::path::Path;
+
+use heatline_base::FxHashMap;
+use heatline_debug_info::{Elf, host};
+use heatline_execution::Replay;
+use heatline_profile::Machine;
+use heatline_stepper::{Binary, Client, Launch, Record, Writer};
+
+use super::machine_code::Modules;
+use super::session::Session;
+use super::{InsnRequest, InsnWriter};
+use crate::code::{self, ElfCode};
+use crate::db::Db;
+use crate::recording::Origin;
+use crate::views::named_symbols;
+use crate::{Database, Error, Result, names};
+
+impl Database {
+    /// Runs a program and streams its instructions. Returns the warnings.
+    pub fn step_program(&self, launch: &Launch, request: &InsnRequest, writer: &mut dyn InsnWriter) -> Result<Vec<String>> {
+        let modules = Modules::new(self, Origin { machine: Machine::default(), folder: None, written: None });
+        let (load, mut left) = (|module: &_| modules.load(module), u64::MAX);
+        let mut shown = (Replay::new(&load), Session::new(&modules, request, &mut left, writer));
+        let (_, warnings) = step(self, launch, &mut shown)?;
+        Ok([shown.1.finish(), warnings].concat())
+    }
+
+    /// Runs a program and saves its instructions. Returns their number, and the warnings.
+    pub fn save_steps(&self, launch: &Launch, path: &Path) -> Result<(u64, Vec<String>)> {
+        let failed = |error: io::Error| Error::in_file(path, error);
+        let mut saved = Ok(File::create(path).and_then(Writer::new).map_err(failed)?);
+        let outcome = step(self, launch, &mut saved);
+        saved.and_then(Writer::finish).map_err(failed)?;
+        outcome
+    }
+}
+
+fn step(db: &dyn Db, launch: &Launch, sink: &mut dyn Sink) -> Result<(u64, Vec<String>)> {
+    let mut client = Stepping { db, start_at: launch.start_at.as_deref(), binaries: FxHashMap::default(), sink };
+    let outcome = heatline_stepper::trace(launch, &mut client).map_err(|error| Error(error.to_string()))?;
+    if let Some(name) = client.start_at.filter(|_| outcome.steps == 0) {
+        return Err(Error(match client.binaries.values().flatten().any(|it| !it.starts.is_empty()) {
+            true => format!("the program never called {name}"),
+            false => format!("no function is named '{name}' in the program or its libraries; it may be inlined or stripped"),
+        }));
+    }
+    let failure = outcome.status.filter(|status| !status.success());
+    Ok((outcome.steps, failure.map(|status| format!("the program ended with {status}")).into_iter().collect()))
+}
+
+trait Sink {
+    fn record(&mut self, record: &Record) -> ControlFlow<()>;
+
+    fn flush(&mut self) -> ControlFlow<()> {
+        ControlFlow::Continue(())
+    }
+}
+
+impl Sink for (Replay<'_>, Session<'_>) {
+    fn record(&mut self, record: &Record) -> ControlFlow<()> {
+        self.0.play(record, &mut |at, event| self.1.take(at, event))
+    }
+
+    fn flush(&mut self) -> ControlFlow<()> {
+        self.1.writer.flush()
+    }
+}
+
+impl Sink for io::Result<Writer<File>> {
+    fn record(&mut self, record: &Record) -> ControlFlow<()> {
+        if let Ok(Err(error)) = self.as_mut().map(|writer| writer.write(record)) {
+            *self = Err(error);
+        }
+        if self.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+    }
+}
+
+struct Stepping<'a> {
+    db: &'a dyn Db,
+    start_at: Option<&'a str>,
+    binaries: FxHashMap<String, Option<Binary>>,
+    sink: &'a mut dyn Sink,
+}
+
+impl Client for Stepping<'_> {
+    fn inspect(&mut self, path: &str) -> Option<Binary> {
+        let inspect = || inspect(self.db, path, self.start_at);
+        self.binaries.entry(path.to_owned()).or_insert_with(inspect).clone()
+    }
+
+    fn record(&mut self, record: &Record) -> ControlFlow<()> {
+        self.sink.record(record)
+    }
+
+    fn flush(&mut self) -> ControlFlow<()> {
+        self.sink.flush()
+    }
+}
+
+fn inspect(db: &dyn Db, path: &str, start_at: Option<&str>) -> Option<Binary> {
+    let build_id = |elf: &Elf| elf.build_id.as_ref().map(|id| id.bytes().to_vec());
+    if path == "[vdso]" {
+        let vdso = Elf::parse(path.as_ref(), host::vdso()?).ok()?;
+        return Some(Binary { build_id: build_id(&vdso)?, starts: Vec::new() });
+    }
+    let image = code::given_image(db, Some(Path::new(path)).filter(|it| it.is_absolute())?).ok()?;
+    let code = ElfCode::new(image.clone());
+    let is_entry = |name: &[u8]| ["@plt", ".cold"].iter().all(|part| memchr::memmem::find(name, part.as_bytes()).is_none());
+    let named = start_at.into_iter().flat_map(|name| named_symbols(&code, name)).filter(|(it, _)| is_entry(it.name));
+    let starts = names::best(named).into_iter().filter_map(|it| Some(image.binary().offset_of(it.start)?.0));
+    Some(Binary { build_id: build_id(image.binary()).unwrap_or_default(), starts: starts.collect() })
+}

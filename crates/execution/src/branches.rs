@@ -1,0 +1,213 @@
+//! The instructions between the branch records of each sample.
+
+use std::collections::BTreeMap;
+use std::ops::ControlFlow;
+use std::sync::Arc;
+
+use heatline_base::{FxHashMap, Interner, RuntimeAddress};
+use heatline_disasm::Flow;
+use heatline_perf_data::{Branch, Chunk, PerfData, kind};
+use heatline_profile::Thread;
+use heatline_profile::perf::{Context, Timeline};
+
+use crate::mapped::{Mapped, in_kernel};
+use crate::{Block, Cause, Event, Gap, Load, Moment, Note, Observer};
+
+const FINISHED_ROUND: u32 = 68;
+/// How many samples may wait to be sorted in a recording that is not divided into rounds.
+const WAITING_LIMIT: usize = 1 << 16;
+/// Code that runs further than this without a taken branch is a sign of lost records.
+const LONGEST_STRETCH: u64 = 16 << 10;
+/// How far to follow the newest branch's target when the sample lies before it.
+const LOOKAHEAD: u64 = 128;
+
+struct Sample {
+    ip: RuntimeAddress,
+    ids: (i32, i32),
+    cpu: Option<u32>,
+    time: Option<u64>,
+    /// Oldest first.
+    branches: Vec<Branch>,
+}
+
+/// Plays the samples of these events in order of time.
+pub fn play_branches(
+    data: &PerfData,
+    timeline: &Timeline,
+    events: &[usize],
+    load: Load<'_>,
+    observer: Observer<'_>,
+) {
+    let mut threads = Interner::default();
+    let moment = Moment::unknown(&mut threads);
+    let mapped = Mapped::new(timeline);
+    let mut player =
+        Player { mapped, load, observer, threads, moment, known: FxHashMap::default() };
+    let mut waiting = BTreeMap::new();
+    // No record is older than the newest of the round before the last.
+    let (mut settled, mut newest) = (0, 0);
+    let mut read = |chunk: &Chunk| {
+        let mut flow = ControlFlow::Continue(());
+        data.read_chunk(chunk, |record| {
+            let mut until = 0;
+            if record.kind == FINISHED_ROUND {
+                until = std::mem::replace(&mut settled, newest);
+            } else if record.kind == kind::SAMPLE
+                && let Some(it) = data.events.sample(record).filter(|it| events.contains(&it.event))
+            {
+                let mut branches: Vec<_> =
+                    it.branches.filter(|it| it.from.0 != 0 || it.to.0 != 0).collect();
+                branches.reverse();
+                let moment = timeline.moment(it.time, record);
+                newest = newest.max(moment);
+                let sample = Sample {
+                    ip: it.ip,
+                    ids: (it.pid, it.tid),
+                    cpu: it.cpu,
+                    time: it.time,
+                    branches,
+                };
+                waiting.insert((moment, record.sequence), sample);
+            }
+            while flow.is_continue()
+                && (waiting.len() > WAITING_LIMIT
+                    || waiting.keys().next().is_some_and(|it| it.0 < until))
+                && let Some(((moment, _), sample)) = waiting.pop_first()
+            {
+                flow = player.play(moment, &sample);
+            }
+            flow
+        });
+        flow
+    };
+    if timeline.chunks().iter().try_for_each(&mut read).is_continue() {
+        let _ = waiting.iter().try_for_each(|(&(moment, _), sample)| player.play(moment, sample));
+    }
+}
+
+struct Player<'a, 'o> {
+    mapped: Mapped<'a>,
+    load: Load<'a>,
+    observer: Observer<'o>,
+    threads: Interner<Arc<Thread>>,
+    moment: Moment,
+    known: FxHashMap<(Context, RuntimeAddress), Result<Arc<Block>, Cause>>,
+}
+
+/// Straight-line code, as blocks and how many instructions of each.
+type Stretch = Vec<(Arc<Block>, usize)>;
+
+impl Player<'_, '_> {
+    fn play(&mut self, moment: u64, sample: &Sample) -> ControlFlow<()> {
+        let Some(newest) = sample.branches.last() else { return ControlFlow::Continue(()) };
+        let (thread, context, _) = self.mapped.timeline.thread(sample.ids.0, sample.ids.1, moment);
+        self.moment.switch_to(Arc::new(thread), &mut self.threads);
+        (self.moment.cpu, self.moment.time) = (sample.cpu, sample.time);
+        (self.observer)(&self.moment, Event::Sample(sample.ip))?;
+
+        let mut start = None;
+        let mut stretch = Stretch::new();
+        for branch in &sample.branches {
+            let from = start.unwrap_or(branch.from);
+            match self.walk(context, from, branch.from, &mut stretch) {
+                Ok(()) => {
+                    let count = stretch.iter().map(|&(_, count)| count as u32).sum();
+                    let note = Note::Branch {
+                        mispredicted: (branch.mispredicted || branch.predicted)
+                            .then_some(branch.mispredicted),
+                        cycles: (branch.cycles > 0).then_some(branch.cycles),
+                        instructions: start.map(|_| count),
+                    };
+                    self.show(&stretch, None, Some(note))?;
+                }
+                Err(cause) => self.gap(from, cause)?,
+            }
+            start = Some(branch.to);
+        }
+        // With a precise event, the sampled instruction can be the newest branch itself.
+        if newest.from == sample.ip {
+            return ControlFlow::Continue(());
+        }
+        match self.walk(context, newest.to, sample.ip, &mut stretch) {
+            Ok(()) => self.show(&stretch, None, None),
+            Err(Cause::BranchMismatch) => {
+                if sample.ip < newest.to && in_kernel(sample.ip) == in_kernel(newest.to) {
+                    let _ = self.walk(context, newest.to, newest.to + LOOKAHEAD, &mut stretch);
+                }
+                let is_empty = stretch.is_empty();
+                self.show(&stretch, Some(Note::Unconfirmed), Some(Note::Unconfirmed))?;
+                self.gap(sample.ip, Cause::ShortOfSample)?;
+                if is_empty {
+                    self.show_sampled(context, sample.ip)
+                } else {
+                    ControlFlow::Continue(())
+                }
+            }
+            Err(cause) => {
+                self.gap(newest.to, cause)?;
+                self.show_sampled(context, sample.ip)
+            }
+        }
+    }
+
+    fn show_sampled(&mut self, context: Context, ip: RuntimeAddress) -> ControlFlow<()> {
+        match self.block(context, ip) {
+            Ok(block) => self.show(&[(block, 1)], None, None),
+            Err(_) => ControlFlow::Continue(()),
+        }
+    }
+
+    /// Fills `stretch` with the code from `start` to the instruction at `last`. On a mismatch it
+    /// holds the code up to where that showed.
+    fn walk(
+        &mut self,
+        context: Context,
+        start: RuntimeAddress,
+        last: RuntimeAddress,
+        stretch: &mut Stretch,
+    ) -> Result<(), Cause> {
+        stretch.clear();
+        if in_kernel(start) != in_kernel(last) {
+            return Err(Cause::Privilege);
+        }
+        let mut block = self.block(context, start)?;
+        if last - start > LONGEST_STRETCH {
+            return Err(Cause::BranchMismatch);
+        }
+        loop {
+            let count =
+                (0..block.instructions.len()).take_while(|&it| block.ip(it) <= last).count();
+            stretch.push((block.clone(), count.max(1)));
+            if block.ip(count.saturating_sub(1)) == last {
+                return Ok(());
+            }
+            if block.end() > last
+                || !matches!(block.exit(), Flow::Next | Flow::Branch(_) | Flow::SystemCall)
+            {
+                return Err(Cause::BranchMismatch);
+            }
+            block = self.block(context, block.end())?;
+        }
+    }
+
+    fn block(&mut self, context: Context, start: RuntimeAddress) -> Result<Arc<Block>, Cause> {
+        let find = || self.mapped.block(context, start, |module| (self.load)(module));
+        self.known.entry((context, start)).or_insert_with(find).clone()
+    }
+
+    fn show(
+        &mut self,
+        stretch: &[(Arc<Block>, usize)],
+        each: Option<Note>,
+        last: Option<Note>,
+    ) -> ControlFlow<()> {
+        stretch.iter().enumerate().try_for_each(|(index, (block, count))| {
+            let note = if index + 1 == stretch.len() { last } else { each };
+            (self.observer)(&self.moment, Event::Run { block, range: 0..*count, note })
+        })
+    }
+
+    fn gap(&mut self, address: RuntimeAddress, cause: Cause) -> ControlFlow<()> {
+        (self.observer)(&self.moment, Event::Gap(&Gap { address: Some(address), cause }))
+    }
+}

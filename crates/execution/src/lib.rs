@@ -1,0 +1,120 @@
+//! The instructions that a program ran, as one stream, whichever way they were traced.
+//!
+//! ```text
+//! Intel PT ───────┐
+//! branch records ─┼─▶ Event ─▶ a listing, a CallStack, or Counts for a profile
+//! stepping ───────┘
+//! ```
+//!
+//! Events are pushed to an [`Observer`] and never kept, so memory goes by the amount of distinct
+//! code rather than by the length of the trace. This crate opens no file: code comes through
+//! [`Load`].
+
+mod blocks;
+mod branches;
+mod call_stack;
+mod counts;
+mod mapped;
+mod pt;
+mod stepped;
+
+use std::ops::{ControlFlow, Range};
+use std::sync::Arc;
+
+use heatline_base::{Id, Interner, RuntimeAddress};
+use heatline_profile::{Module, Thread};
+
+pub use blocks::{Block, Load, MachineCode};
+pub use branches::play_branches;
+pub use call_stack::{CallStack, Transfer};
+pub use counts::{Counts, EVENT_NAME};
+pub use pt::{HardwareTrace, PtTrace};
+pub use stepped::Replay;
+
+/// Breaking ends the stream.
+pub type Observer<'a> = &'a mut dyn FnMut(&Moment, Event<'_>) -> ControlFlow<()>;
+
+/// Who ran an instruction, where and when.
+#[derive(Clone, Debug)]
+pub struct Moment {
+    pub thread: Arc<Thread>,
+    /// The same for equal threads throughout one stream.
+    pub thread_id: Id<Arc<Thread>>,
+    pub cpu: Option<u32>,
+    /// Nanoseconds on the recording's clock.
+    pub time: Option<u64>,
+}
+
+impl Moment {
+    fn unknown(threads: &mut Interner<Arc<Thread>>) -> Moment {
+        let thread = Arc::new(Thread::new(-1, -1, ":-1".to_owned()));
+        Moment { thread_id: threads.intern(thread.clone()), thread, cpu: None, time: None }
+    }
+
+    fn switch_to(&mut self, thread: Arc<Thread>, threads: &mut Interner<Arc<Thread>>) {
+        self.thread_id = threads.intern(thread.clone());
+        self.thread = thread;
+    }
+}
+
+#[derive(Clone, Debug)]
+pub enum Event<'a> {
+    /// These instructions of a block ran, at least one.
+    Run {
+        block: &'a Block,
+        range: Range<usize>,
+        note: Option<Note>,
+    },
+    /// Something else runs before the instruction at this address does.
+    Interrupt(RuntimeAddress),
+    /// The thread starts a new program.
+    Exec,
+    /// What follows led up to a sample at this address, and does not continue what came before.
+    Sample(RuntimeAddress),
+    Gap(&'a Gap),
+}
+
+/// What branch records add to a run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Note {
+    /// The last instruction is a taken branch.
+    Branch {
+        mispredicted: Option<bool>,
+        /// Since the branch before, and the number of instructions in them.
+        cycles: Option<u16>,
+        instructions: Option<u32>,
+    },
+    /// The run follows the newest branch but does not lead to the sample, so it may have ended
+    /// sooner.
+    Unconfirmed,
+}
+
+/// A stretch of unknown instructions.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Gap {
+    pub address: Option<RuntimeAddress>,
+    pub cause: Cause,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, thiserror::Error)]
+pub enum Cause {
+    /// The module's code is not at hand, for the reason given.
+    #[error("{1}")]
+    NoCode(Arc<Module>, Arc<str>),
+    #[error("the recording maps no file at this address")]
+    Unmapped,
+    #[error("{} has no instruction at this address", .0.path)]
+    NoInstruction(Arc<Module>),
+    #[error(transparent)]
+    Trace(heatline_intel_pt::Fault),
+    #[error("trace data was lost while recording; give perf record a larger buffer (-m ,SIZE)")]
+    Lost,
+    #[error("the branch records do not fit the code between them")]
+    BranchMismatch,
+    #[error("the branch records cross between the kernel and the program")]
+    Privilege,
+    #[error("the branch records end before the sample")]
+    ShortOfSample,
+    #[error(transparent)]
+    Saved(heatline_stepper::ReadError),
+}
