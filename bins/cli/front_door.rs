@@ -10,6 +10,7 @@ use crate::Tool;
 pub enum Heatline {
     Annotate(crate::Annotate),
     ProfReport(crate::ProfReport),
+    InsnTrace(crate::InsnTrace),
     Ls(crate::Ls),
     TraceReport(crate::TraceReport),
     Completions(crate::manuals::Completions),
@@ -27,6 +28,7 @@ impl Tool for Heatline {
         match self {
             Heatline::Annotate(tool) => tool.run(),
             Heatline::ProfReport(tool) => tool.run(),
+            Heatline::InsnTrace(tool) => tool.run(),
             Heatline::Ls(tool) => tool.run(),
             Heatline::TraceReport(tool) => tool.run(),
             Heatline::Completions(tool) => tool.run(),

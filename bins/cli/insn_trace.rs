@@ -19,7 +19,13 @@ use crate::output::{Color, warn};
 #[command(name = "insn-trace", version, after_help = EXAMPLES)]
 pub struct InsnTrace {
     /// A recording or a saved trace; repeat to show several in turn; - is standard input
-    #[arg(short, long = "input", value_name = "FILE", default_value = "perf.data", conflicts_with = "command")]
+    #[arg(
+        short,
+        long = "input",
+        value_name = "FILE",
+        default_value = "perf.data",
+        conflicts_with = "command"
+    )]
     inputs: Vec<PathBuf>,
     /// Stop after this many instructions; a stepped program then runs on at full speed
     #[arg(long, value_name = "COUNT", value_parser = clap::value_parser!(u64).range(1..))]
@@ -61,7 +67,14 @@ struct Filters {
     #[arg(short, long, value_name = "NAME,…", value_delimiter = ',')]
     dsos: Vec<String>,
     /// Only instructions in these functions; with --calls, these and what they call
-    #[arg(short = 'S', long, short_alias = 's', alias = "symbol", value_name = "NAME,…", value_delimiter = ',')]
+    #[arg(
+        short = 'S',
+        long,
+        short_alias = 's',
+        alias = "symbol",
+        value_name = "NAME,…",
+        value_delimiter = ','
+    )]
     symbols: Vec<String>,
 }
 
@@ -129,11 +142,19 @@ impl InsnTrace {
         }
     }
 
-    fn show(&self, db: &mut Database, format: impl insn_trace::Format) -> anyhow::Result<Vec<String>> {
+    fn show(
+        &self,
+        db: &mut Database,
+        format: impl insn_trace::Format,
+    ) -> anyhow::Result<Vec<String>> {
         let InsnTrace { filters, output, .. } = self;
         let request = InsnRequest {
             time: filters.threads.time.clone(),
-            filter: Filter { event: filters.event.clone(), dsos: filters.dsos.clone(), ..filters.threads.filter() },
+            filter: Filter {
+                event: filters.event.clone(),
+                dsos: filters.dsos.clone(),
+                ..filters.threads.filter()
+            },
             symbols: filters.symbols.clone(),
             syntax: (!output.raw).then_some(if output.intel { Syntax::Intel } else { Syntax::Att }),
             source: output.source,
@@ -142,7 +163,8 @@ impl InsnTrace {
             limit: self.limit,
         };
         // Past the standard library's line buffer, which would search every write.
-        let mut stream = Stream::new(format, File::from(std::io::stdout().as_fd().try_clone_to_owned()?));
+        let mut stream =
+            Stream::new(format, File::from(std::io::stdout().as_fd().try_clone_to_owned()?));
         let warnings = if self.stepping.command.is_empty() {
             self.inputs.iter().try_for_each(|path| spool_if_stream(db, path))?;
             db.trace_instructions(&self.inputs, &request, &mut stream)

@@ -16,6 +16,7 @@ mod code;
 mod db;
 mod discover;
 mod error;
+mod executed;
 mod files;
 mod frames;
 mod loaded;
@@ -33,6 +34,10 @@ mod views;
 pub use db::{Config, Database};
 pub use discover::{Discovery, FoundRecording, is_named_like_recording};
 pub use error::{Error, Result};
+pub use executed::{
+    Call, Callee, InsnEvent, InsnRequest, InsnWriter, Launch, Moment, Note, TracedFrame,
+    TracedInstruction,
+};
 pub use heatline_disasm::Syntax;
 pub use heatline_profile::Unit;
 pub use heatline_profile::perf::TimeRange;

@@ -78,6 +78,7 @@ type Reader = fn(&dyn Db, File, Option<&TimeRange>) -> Result<(Profile, Origin)>
 const KINDS: &[Kind] = &[
     Kind { magic: b"PERFILE2", read: read_perf_data },
     Kind { magic: heatline_trace_dat::MAGIC, read: crate::trace::read_profile },
+    Kind { magic: heatline_stepper::MAGIC, read: crate::executed::profile::read_saved_steps },
     // Recorded on a big-endian machine.
     Kind { magic: b"2ELIFREP", read: read_perf_data },
 ];
@@ -106,7 +107,9 @@ fn read_perf_data(db: &dyn Db, file: File, time: Option<&TimeRange>) -> Result<(
         .collect();
     let unwind_info: Vec<_> =
         images.iter().map(|it| Some(it.as_ref()? as &dyn UnwindInfo)).collect();
-    Ok((fold(&data, &timeline, &unwind_info, time, task), origin))
+    let mut profile = fold(&data, &timeline, &unwind_info, time, task);
+    crate::executed::profile::add_hardware_trace(db, file, (&data, &timeline), time, &mut profile);
+    Ok((profile, origin))
 }
 
 /// Not a query: a memo would keep the file mapped, and a recorder may truncate it at any time.

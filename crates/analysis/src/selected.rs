@@ -1,7 +1,7 @@
 //! The samples that pass a view's filter.
 
 use heatline_base::{Cost, Id};
-use heatline_profile::{Entry, Event, Profile};
+use heatline_profile::{Entry, Event, Module, Profile, Thread};
 
 use crate::db::Db;
 use crate::loaded::loaded;
@@ -36,27 +36,34 @@ pub(crate) fn selected<'db>(db: &'db dyn Db, view: View<'db>) -> Result<Selected
     Ok(Selected { entries, events, event_costs, whole })
 }
 
-fn passes<'a>(profile: &'a Profile, filter: &'a Filter) -> impl Fn(&Entry) -> bool + 'a {
-    fn allows<T: PartialEq>(list: &[T], value: &T) -> bool {
-        list.is_empty() || list.contains(value)
+fn allows<T: PartialEq>(list: &[T], value: &T) -> bool {
+    list.is_empty() || list.contains(value)
+}
+
+impl Filter {
+    pub(crate) fn allows_thread(&self, thread: &Thread) -> bool {
+        allows(&self.pids, &thread.pid)
+            && allows(&self.tids, &thread.tid)
+            && allows(&self.comms, &thread.comm)
     }
-    let threads: Vec<bool> = (profile.threads.values())
-        .map(|it| {
-            allows(&filter.pids, &it.pid)
-                && allows(&filter.tids, &it.tid)
-                && allows(&filter.comms, &it.comm)
-        })
-        .collect();
-    let modules: Vec<bool> = profile
-        .modules
-        .values()
-        .map(|it| allows(&filter.dsos, &it.path) || allows(&filter.dsos, &it.name()))
-        .collect();
+
+    pub(crate) fn allows_module(&self, module: &Module) -> bool {
+        allows(&self.dsos, &module.path) || allows(&self.dsos, &module.name())
+    }
+
+    pub(crate) fn allows_cpu(&self, cpu: Option<u32>) -> bool {
+        self.cpus.is_empty()
+            || cpu.is_some_and(|cpu| self.cpus.iter().any(|range| range.contains(&cpu)))
+    }
+}
+
+fn passes<'a>(profile: &'a Profile, filter: &'a Filter) -> impl Fn(&Entry) -> bool + 'a {
+    let threads: Vec<bool> = profile.threads.values().map(|it| filter.allows_thread(it)).collect();
+    let modules: Vec<bool> = profile.modules.values().map(|it| filter.allows_module(it)).collect();
     move |entry| {
-        let on_cpu = |cpu| filter.cpus.iter().any(|range| range.contains(&cpu));
         threads[entry.thread.index()]
             && modules[profile.locations[entry.leaf].module.index()]
-            && (filter.cpus.is_empty() || entry.cpu.is_some_and(on_cpu))
+            && filter.allows_cpu(entry.cpu)
     }
 }
 

@@ -20,11 +20,8 @@ pub(crate) fn add_code_symbols(elf: &Elf, table: &mut SymbolTableBuilder) {
 fn add_tables(file: &object::File<'_>, arch: Option<Arch>, table: &mut SymbolTableBuilder) {
     let mut code_ends = Vec::new();
     for section in file.sections() {
-        // By flag rather than by kind, since a debug file's code sections have no contents.
-        let is_code = matches!(section.flags(), SectionFlags::Elf { sh_flags, .. }
-            if sh_flags.contains(object::elf::SHF_EXECINSTR));
         code_ends.resize(section.index().0, None);
-        code_ends.push(is_code.then(|| FileAddress(section.address()) + section.size()));
+        code_ends.push(is_code(&section).then(|| FileAddress(section.address()) + section.size()));
     }
     for symbol in file.symbols().chain(file.dynamic_symbols()) {
         let Some(&Some(section_end)) =
@@ -50,6 +47,12 @@ fn add_tables(file: &object::File<'_>, arch: Option<Arch>, table: &mut SymbolTab
             size => table.add(name, start..start + size, binding),
         }
     }
+}
+
+/// By flag rather than by kind, since a debug file's code sections have no contents.
+pub(crate) fn is_code(section: &object::Section<'_, '_>) -> bool {
+    matches!(section.flags(), SectionFlags::Elf { sh_flags, .. }
+        if sh_flags.contains(object::elf::SHF_EXECINSTR))
 }
 
 impl Elf {

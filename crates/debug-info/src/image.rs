@@ -4,6 +4,7 @@ use std::sync::{Arc, OnceLock};
 
 use heatline_base::FileAddress;
 
+use crate::code_regions::code_regions;
 use crate::elf_symbols::add_code_symbols;
 use crate::plt::plt_symbols;
 use crate::{CallFrames, DebugInfo, Elf, Symbol, SymbolTable, SymbolTableBuilder};
@@ -15,6 +16,7 @@ pub struct Image {
     call_frames: CallFrames,
     symbols: OnceLock<SymbolTable>,
     plt: OnceLock<SymbolTable>,
+    code_regions: OnceLock<Arc<[(FileAddress, u8)]>>,
 }
 
 impl Image {
@@ -26,6 +28,7 @@ impl Image {
             call_frames: CallFrames::new(binary.clone(), debug.clone()),
             symbols: OnceLock::new(),
             plt: OnceLock::new(),
+            code_regions: OnceLock::new(),
             binary,
             debug_file,
         }
@@ -45,6 +48,12 @@ impl Image {
 
     pub fn call_frames(&self) -> &CallFrames {
         &self.call_frames
+    }
+
+    /// Where Arm code turns to Thumb or to data, each with the letter of its mapping symbol.
+    pub fn code_regions(&self) -> Arc<[(FileAddress, u8)]> {
+        let files = self.debug_file().into_iter().chain([self.binary()]);
+        self.code_regions.get_or_init(|| code_regions(files).into()).clone()
     }
 
     /// Whether `address` is in a stub that the linker made, which has no source.

@@ -5,6 +5,7 @@
 //! costly is done on first use, so opening a binary is cheap.
 
 mod call_frames;
+mod code_regions;
 mod compression;
 mod declaration;
 mod demangle;

@@ -5,6 +5,7 @@
 
 pub mod btf;
 pub mod csv;
+pub mod insn_trace;
 pub mod json;
 mod terminal;
 pub mod text;

@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use heatline_base::{Arch, FileAddress, FileOffset};
 use heatline_debug_info::{Image, SourceFrame, Symbol};
-use heatline_disasm::{Body, Disassembler, Syntax};
+use heatline_disasm::{Body, Disassembler, Regions, Syntax};
 use heatline_profile::{Module, ModuleKind};
 
 pub(crate) use self::binary::{ElfCode, Unwindable, given_image, user_image};
@@ -48,7 +48,8 @@ pub(crate) trait Code: Send + Sync {
 
 impl dyn Code + '_ {
     pub(crate) fn disassembler(&self, syntax: Syntax) -> Option<Box<dyn Disassembler>> {
-        heatline_disasm::disassembler(self.arch()?, syntax)
+        let regions = self.image().map(|image| Regions(image.code_regions())).unwrap_or_default();
+        heatline_disasm::disassembler_for(self.arch()?, syntax, regions)
     }
 
     pub(crate) fn body(

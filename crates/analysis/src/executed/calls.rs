@@ -72,7 +72,13 @@ pub(super) struct Calls {
 }
 
 impl Calls {
-    pub(super) fn describe(&mut self, block: &Block, instructions: &[TracedInstruction], in_dsos: bool, is_wanted: impl Fn(Option<&str>) -> bool) {
+    pub(super) fn describe(
+        &mut self,
+        block: &Block,
+        instructions: &[TracedInstruction],
+        in_dsos: bool,
+        is_wanted: impl Fn(Option<&str>) -> bool,
+    ) {
         let first = &instructions[0];
         let mut intern = |symbol: &Option<Arc<str>>, inlined, site| {
             self.callees.intern(Arc::new(Callee {
@@ -88,7 +94,11 @@ impl Calls {
         let function = intern(&first.symbol, false, None);
         let chain = |instruction: &TracedInstruction| {
             let callee = |pair: &[super::TracedFrame]| {
-                intern(&pair[0].frame.symbol, true, pair[1].frame.file.clone().zip(pair[1].frame.line))
+                intern(
+                    &pair[0].frame.symbol,
+                    true,
+                    pair[1].frame.file.clone().zip(pair[1].frame.line),
+                )
             };
             instruction.frames.windows(2).rev().map(callee).collect()
         };
@@ -98,7 +108,13 @@ impl Calls {
         self.shapes[block.id.index()] = Some(Shape { function, is_cold, inlined });
     }
 
-    pub(super) fn run(&mut self, at: &Moment, block: &Block, range: Range<usize>, writer: &mut dyn InsnWriter) -> ControlFlow<()> {
+    pub(super) fn run(
+        &mut self,
+        at: &Moment,
+        block: &Block,
+        range: Range<usize>,
+        writer: &mut dyn InsnWriter,
+    ) -> ControlFlow<()> {
         let Some(shape) = &self.shapes[block.id.index()] else { return ControlFlow::Continue(()) };
         let thread = self.threads.entry(at.thread.tid).or_insert_with(|| ThreadCalls::new(at));
         let transfer = thread.stack.run(block, &range);
@@ -114,7 +130,8 @@ impl Calls {
                 thread.leave(at, true, writer)?;
             }
             let callee = &self.callees[shape.function];
-            let has_start = transfer.caller.is_some() || callee.start == Some(block.ip(range.start));
+            let has_start =
+                transfer.caller.is_some() || callee.start == Some(block.ip(range.start));
             thread.real = thread.open.len();
             self.has_shown |= thread.enter(at, shape.function, callee, has_start, writer)?;
         }
@@ -136,10 +153,19 @@ impl Calls {
         ControlFlow::Continue(())
     }
 
-    pub(super) fn note(&mut self, at: &Moment, event: &Event<'_>, writer: &mut dyn InsnWriter) -> ControlFlow<()> {
+    pub(super) fn note(
+        &mut self,
+        at: &Moment,
+        event: &Event<'_>,
+        writer: &mut dyn InsnWriter,
+    ) -> ControlFlow<()> {
         match (event, self.threads.get_mut(&at.thread.tid)) {
-            (Event::Sample(_), _) => self.threads.drain(..).try_for_each(|(_, mut it)| it.abandon(writer))?,
-            (Event::Exec, Some(thread)) => std::mem::replace(thread, ThreadCalls::new(at)).abandon(writer)?,
+            (Event::Sample(_), _) => {
+                self.threads.drain(..).try_for_each(|(_, mut it)| it.abandon(writer))?
+            }
+            (Event::Exec, Some(thread)) => {
+                std::mem::replace(thread, ThreadCalls::new(at)).abandon(writer)?
+            }
             (Event::Interrupt(resume), Some(thread)) => thread.stack.interrupt(*resume),
             (Event::Gap(_), Some(thread)) => thread.stack.gap(),
             _ => {}
@@ -156,11 +182,25 @@ impl Calls {
 
 impl ThreadCalls {
     fn new(at: &Moment) -> ThreadCalls {
-        ThreadCalls { stack: CallStack::default(), level: 0, open: Vec::new(), real: 0, count: 0, last: at.clone() }
+        ThreadCalls {
+            stack: CallStack::default(),
+            level: 0,
+            open: Vec::new(),
+            real: 0,
+            count: 0,
+            last: at.clone(),
+        }
     }
 
     /// Returns whether the call is shown.
-    fn enter(&mut self, at: &Moment, id: Id<Arc<Callee>>, callee: &Arc<Callee>, has_start: bool, writer: &mut dyn InsnWriter) -> ControlFlow<(), bool> {
+    fn enter(
+        &mut self,
+        at: &Moment,
+        id: Id<Arc<Callee>>,
+        callee: &Arc<Callee>,
+        has_start: bool,
+        writer: &mut dyn InsnWriter,
+    ) -> ControlFlow<(), bool> {
         let caller = self.open.last();
         let is_within_wanted = callee.is_wanted || caller.is_some_and(|it| it.is_within_wanted);
         let is_shown = is_within_wanted && callee.in_dsos;
@@ -176,12 +216,26 @@ impl ThreadCalls {
         if is_shown {
             writer.write(at, InsnEvent::Enter(&call))?;
         }
-        self.open.push(Open { call, id, level: self.level, count_before: self.count, is_within_wanted, is_shown });
+        self.open.push(Open {
+            call,
+            id,
+            level: self.level,
+            count_before: self.count,
+            is_within_wanted,
+            is_shown,
+        });
         ControlFlow::Continue(is_shown)
     }
 
-    fn leave(&mut self, at: &Moment, has_end: bool, writer: &mut dyn InsnWriter) -> ControlFlow<()> {
-        let Some(Open { call, count_before, is_shown, .. }) = self.open.pop() else { return ControlFlow::Continue(()) };
+    fn leave(
+        &mut self,
+        at: &Moment,
+        has_end: bool,
+        writer: &mut dyn InsnWriter,
+    ) -> ControlFlow<()> {
+        let Some(Open { call, count_before, is_shown, .. }) = self.open.pop() else {
+            return ControlFlow::Continue(());
+        };
         if !call.callee.inlined {
             self.real = self.open.iter().rposition(|it| !it.call.callee.inlined).unwrap_or(0);
         }

@@ -12,8 +12,11 @@ use heatline_profile::Module;
 use super::machine_code::Modules;
 use super::{InsnRequest, TracedFrame, TracedInstruction};
 use crate::code::Code;
-use crate::{ListingFrame, SourceText, names, sources};
+use crate::views::label;
+use crate::{ListingFrame, SourceText, sources};
 
+/// A source file on this machine, and its text as it was compiled.
+type Located = (Arc<Path>, Option<Arc<SourceText>>);
 type MaybeSymbolizer<'a> = Option<Symbolizer<'a>>;
 
 self_cell::self_cell! {
@@ -40,18 +43,17 @@ pub(super) struct Describer<'a> {
 struct Names<'a> {
     modules: &'a Modules<'a>,
     demangled: FxHashMap<Box<[u8]>, Arc<str>>,
-    files: FxHashMap<Arc<str>, (Arc<Path>, Option<Arc<SourceText>>)>,
-    warnings: Vec<String>,
+    files: FxHashMap<Arc<str>, Located>,
 }
 
 impl<'a> Describer<'a> {
     pub(super) fn new(modules: &'a Modules<'a>, request: &'a InsnRequest) -> Describer<'a> {
-        let (demangled, files, warnings) = Default::default();
-        Describer { request, known: FxHashMap::default(), names: Names { modules, demangled, files, warnings } }
-    }
-
-    pub(super) fn into_warnings(self) -> Vec<String> {
-        self.names.warnings
+        let (demangled, files) = Default::default();
+        Describer {
+            request,
+            known: FxHashMap::default(),
+            names: Names { modules, demangled, files },
+        }
     }
 
     /// The name of the symbol that holds a block.
@@ -78,12 +80,15 @@ impl<'a> Describer<'a> {
         let code = known.lines.borrow_owner().clone();
         let code = code.as_deref();
         // Code that was copied from the process goes by its runtime address.
-        let shift = code.and_then(|code| code.address_of(block.offset)).map(|it| it - block.instructions[0].address);
-        let labels = |address: FileAddress| names::label(code?, address + shift?);
+        let shift = code
+            .and_then(|code| code.address_of(block.offset))
+            .map(|it| it - block.instructions[0].address);
+        let labels = |address: FileAddress| label(code?, address + shift?);
         let describe = |index: usize| {
             let (bytes, decoded_at) = (block.bytes(index), block.instructions[index].address);
             let located = code.zip(shift.map(|shift| decoded_at + shift));
-            let symbol = located.and_then(|(code, address)| Some((code.symbol_at(address)?, address)));
+            let symbol =
+                located.and_then(|(code, address)| Some((code.symbol_at(address)?, address)));
             let name = symbol.map(|(symbol, _)| names.demangle(symbol.name));
             let frames = located.map(|(code, address)| {
                 known.lines.with_dependent_mut(|_, symbolizer| {
@@ -93,9 +98,17 @@ impl<'a> Describer<'a> {
                     }
                     let start = FileAddress(address.0.wrapping_sub(block.ip(index) - block.start));
                     let around = || {
-                        Some(Neighbourhood { block: start..start + (block.end() - block.start), function: symbol?.0.range() })
+                        Some(Neighbourhood {
+                            block: start..start + (block.end() - block.start),
+                            function: symbol?.0.range(),
+                        })
                     };
-                    names.frames(&symbolizer.frames(address, around), name.as_ref(), code, request.source)
+                    names.frames(
+                        &symbolizer.frames(address, around),
+                        name.as_ref(),
+                        code,
+                        request.source,
+                    )
                 })
             });
             TracedInstruction {
@@ -120,29 +133,44 @@ impl Names<'_> {
         self.demangled.entry(name.into()).or_insert(demangle(name).into()).clone()
     }
 
-    fn frames(&mut self, lines: &[SourceFrame<'_>], symbol: Option<&Arc<str>>, code: &dyn Code, with_text: bool) -> Vec<TracedFrame> {
+    fn frames(
+        &mut self,
+        lines: &[SourceFrame<'_>],
+        symbol: Option<&Arc<str>>,
+        code: &dyn Code,
+        with_text: bool,
+    ) -> Vec<TracedFrame> {
         let frame = |(depth, line): (usize, &SourceFrame<'_>)| {
             let inlined = depth + 1 < lines.len();
-            let (file, text) = line.file.as_ref().map(|path| self.file(path, code, with_text)).unzip();
-            let symbol = symbol.filter(|_| !inlined).cloned().or_else(|| Some(self.demangle(line.function?)));
+            let (file, text) =
+                line.file.as_ref().map(|path| self.file(path, code, with_text)).unzip();
+            let symbol = symbol
+                .filter(|_| !inlined)
+                .cloned()
+                .or_else(|| Some(self.demangle(line.function?)));
             TracedFrame {
-                frame: ListingFrame { symbol, file, line: line.line, inlined, approximate: line.approximate },
-                text: text.flatten().and_then(|text| Some(text.line(line.line?)?.trim().to_owned())),
+                frame: ListingFrame {
+                    symbol,
+                    file,
+                    line: line.line,
+                    inlined,
+                    approximate: line.approximate,
+                },
+                text: text
+                    .flatten()
+                    .and_then(|text| Some(text.line(line.line?)?.trim().to_owned())),
             }
         };
         lines.iter().enumerate().map(frame).collect()
     }
 
-    fn file(&mut self, recorded: &Arc<str>, code: &dyn Code, with_text: bool) -> (Arc<Path>, Option<Arc<SourceText>>) {
+    fn file(&mut self, recorded: &Arc<str>, code: &dyn Code, with_text: bool) -> Located {
         let Modules { db, origin, .. } = self.modules;
         let locate = || {
             let binary = code.image().map(|image| image.binary().path());
-            let file = sources::locate(*db, &[(recorded, binary)], origin.folder.as_slice()).0.remove(0);
-            let is_stale = with_text && file.is_stale(*db);
-            if is_stale {
-                self.warnings.push(format!("{} changed after it was compiled, so its text is left out", file.path.display()));
-            }
-            let text = (with_text && !is_stale).then(|| sources::text(*db, &file.path)).flatten();
+            let file =
+                sources::locate(*db, &[(recorded, binary)], origin.folder.as_slice()).0.remove(0);
+            let text = with_text.then(|| file.compiled_text(*db, code.image())).flatten();
             (file.path, text)
         };
         self.files.entry(recorded.clone()).or_insert_with(locate).clone()

@@ -40,8 +40,12 @@ impl<'a> Modules<'a> {
         Err(match (&module.kind, problem) {
             (_, Some(problem)) if problem.is_refusal => problem.message,
             (ModuleKind::File | ModuleKind::Vdso, Some(problem)) => problem.message,
-            (ModuleKind::File | ModuleKind::Vdso, None) => format!("{path} is for an architecture that heatline cannot disassemble"),
-            (ModuleKind::Kernel { .. }, _) => format!("the code of {path} was not found; pass -k with the recorded vmlinux"),
+            (ModuleKind::File | ModuleKind::Vdso, None) => {
+                format!("{path} is for an architecture that heatline cannot disassemble")
+            }
+            (ModuleKind::Kernel { .. }, _) => {
+                format!("the code of {path} was not found; pass -k with the recorded vmlinux")
+            }
             _ => format!("the recording does not hold the code of {path}"),
         }
         .into())

@@ -52,11 +52,21 @@ pub trait InsnWriter {
 
 pub enum InsnEvent<'a> {
     /// Comes once before the first run of a block, so that it can be formatted once.
-    Block { id: usize, instructions: &'a [TracedInstruction] },
-    Run { block: usize, range: Range<usize>, note: Option<Note> },
+    Block {
+        id: usize,
+        instructions: &'a [TracedInstruction],
+    },
+    Run {
+        block: usize,
+        range: Range<usize>,
+        note: Option<Note>,
+    },
     /// The instructions that follow led up to a sample at this address.
     Sample(RuntimeAddress),
-    Gap { address: Option<RuntimeAddress>, cause: &'a str },
+    Gap {
+        address: Option<RuntimeAddress>,
+        cause: &'a str,
+    },
     Enter(&'a Call),
     Leave(&'a Call),
 }
@@ -97,7 +107,13 @@ impl Database {
     }
 }
 
-fn play(db: &dyn Db, file: File, request: &InsnRequest, left: &mut u64, writer: &mut dyn InsnWriter) -> Result<Vec<String>> {
+fn play(
+    db: &dyn Db,
+    file: File,
+    request: &InsnRequest,
+    left: &mut u64,
+    writer: &mut dyn InsnWriter,
+) -> Result<Vec<String>> {
     let path = file.path(db);
     if let Some(saved) = saved_steps(db, file) {
         let modules = Modules::new(db, Origin::new(db, file, Machine::default()));
@@ -114,16 +130,25 @@ fn play(db: &dyn Db, file: File, request: &InsnRequest, left: &mut u64, writer: 
     let load = &|module: &_| modules.load(module);
     let named = request.filter.event.as_deref();
     let is_named = |name: &str| {
-        named.is_none_or(|it| name.strip_prefix(it).is_some_and(|rest| rest.is_empty() || rest.starts_with([':', '/'])))
+        named.is_none_or(|it| {
+            name.strip_prefix(it)
+                .is_some_and(|rest| rest.is_empty() || rest.starts_with([':', '/']))
+        })
     };
     match (HardwareTrace::read(&data), branch_events(&data, path, is_named)) {
-        (HardwareTrace::Pt(trace), _) if is_named("intel_pt") || named.is_some_and(|it| it.starts_with("intel_pt")) => {
+        (HardwareTrace::Pt(trace), _)
+            if is_named("intel_pt") || named.is_some_and(|it| it.starts_with("intel_pt")) =>
+        {
             // No progress is reported, since a bar would be drawn among the lines.
             let quiet = heatline_base::Task::default();
             let stage = quiet.stage("decoding", 0);
-            trace.play(&timeline, request.time.as_ref(), &stage, load, &mut |at, event| session.take(at, event));
+            trace.play(&timeline, request.time.as_ref(), &stage, load, &mut |at, event| {
+                session.take(at, event)
+            });
         }
-        (_, Ok(events)) => play_branches(&data, &timeline, &events, load, &mut |at, event| session.take(at, event)),
+        (_, Ok(events)) => {
+            play_branches(&data, &timeline, &events, load, &mut |at, event| session.take(at, event))
+        }
         (HardwareTrace::Undecoded(why), _) => return Err(Error::in_file(path, why)),
         (_, Err(error)) => return Err(error),
     }
@@ -135,9 +160,14 @@ fn saved_steps(db: &dyn Db, file: File) -> Option<Bytes> {
 }
 
 /// The events whose branch records leave no branch out.
-fn branch_events(data: &PerfData, path: &Path, is_named: impl Fn(&str) -> bool) -> Result<Vec<usize>> {
+fn branch_events(
+    data: &PerfData,
+    path: &Path,
+    is_named: impl Fn(&str) -> bool,
+) -> Result<Vec<usize>> {
     let named = || data.events.iter().enumerate().filter(|(_, event)| is_named(&event.name));
-    let usable: Vec<_> = named().filter(|(_, it)| it.attr.records_every_branch()).map(|(index, _)| index).collect();
+    let usable: Vec<_> =
+        named().filter(|(_, it)| it.attr.records_every_branch()).map(|(index, _)| index).collect();
     if !usable.is_empty() {
         return Ok(usable);
     }

@@ -14,7 +14,11 @@ use crate::files::File;
 use crate::recording::{Origin, contents};
 use crate::{Error, Result, TimeRange};
 
-pub(crate) fn read_saved_steps(db: &dyn Db, file: File, time: Option<&TimeRange>) -> Result<(Profile, Origin)> {
+pub(crate) fn read_saved_steps(
+    db: &dyn Db,
+    file: File,
+    time: Option<&TimeRange>,
+) -> Result<(Profile, Origin)> {
     const STEPS_BETWEEN_POLLS: u64 = 1 << 16;
     let modules = Modules::new(db, Origin::new(db, file, Machine::default()));
     let load = |module: &_| modules.load(module);
@@ -27,23 +31,37 @@ pub(crate) fn read_saved_steps(db: &dyn Db, file: File, time: Option<&TimeRange>
         }
         counter.add(at, event)
     };
-    replay.play_saved(&contents(db, file)?, &mut count).map_err(|error| Error::in_file(file.path(db), error))?;
+    replay
+        .play_saved(&contents(db, file)?, &mut count)
+        .map_err(|error| Error::in_file(file.path(db), error))?;
     let mut profile = counter.into_profile();
     if replay.is_partial {
-        profile.warnings.push("stepping stopped before the program ended, so the counts are of a part of its run".into());
+        profile.warnings.push(
+            "stepping stopped before the program ended, so the counts are of a part of its run"
+                .into(),
+        );
     }
     Ok((profile, modules.origin))
 }
 
 /// Adds the instructions of a recording's Intel PT to its samples, or says why there are none.
-pub(crate) fn add_hardware_trace(db: &dyn Db, file: File, (data, timeline): (&PerfData, &Timeline), time: Option<&TimeRange>, profile: &mut Profile) {
+pub(crate) fn add_hardware_trace(
+    db: &dyn Db,
+    file: File,
+    (data, timeline): (&PerfData, &Timeline),
+    time: Option<&TimeRange>,
+    profile: &mut Profile,
+) {
     match HardwareTrace::read(data) {
         HardwareTrace::None => {}
         HardwareTrace::Undecoded(why) => profile.warnings.push(why),
         HardwareTrace::Pt(trace) => {
             let modules = Modules::new(db, Origin::new(db, file, timeline.machine.clone()));
-            let (stage, mut counter) = (db.shared().task.stage("decoding the trace", trace.size()), Counter::new(time));
-            trace.play(timeline, time, &stage, &|module| modules.load(module), &mut |at, event| counter.add(at, event));
+            let (stage, mut counter) =
+                (db.shared().task.stage("decoding the trace", trace.size()), Counter::new(time));
+            trace.play(timeline, time, &stage, &|module| modules.load(module), &mut |at, event| {
+                counter.add(at, event)
+            });
             profile.absorb(&counter.into_profile());
         }
     }
@@ -62,7 +80,8 @@ impl<'a> Counter<'a> {
 
     #[inline]
     fn add(&mut self, at: &Moment, event: Event<'_>) -> ControlFlow<()> {
-        let is_counted = self.time.is_none_or(|range| at.time.is_some_and(|time| range.contains(&time)));
+        let is_counted =
+            self.time.is_none_or(|range| at.time.is_some_and(|time| range.contains(&time)));
         if is_counted {
             self.gaps.note(at, &event);
         }

@@ -46,7 +46,9 @@ impl Gaps {
                 *self.counts.entry(cause.clone()).or_default() += 1;
                 return true;
             }
-            Event::Run { .. } | Event::Sample(_) if !self.open.is_empty() => _ = self.open.remove(&at.thread.tid),
+            Event::Run { .. } | Event::Sample(_) if !self.open.is_empty() => {
+                _ = self.open.remove(&at.thread.tid)
+            }
             _ => {}
         }
         false
@@ -61,7 +63,12 @@ impl Gaps {
 }
 
 impl<'a> Session<'a> {
-    pub(super) fn new(modules: &'a Modules<'a>, request: &'a InsnRequest, left: &'a mut u64, writer: &'a mut dyn InsnWriter) -> Session<'a> {
+    pub(super) fn new(
+        modules: &'a Modules<'a>,
+        request: &'a InsnRequest,
+        left: &'a mut u64,
+        writer: &'a mut dyn InsnWriter,
+    ) -> Session<'a> {
         Session {
             request,
             writer,
@@ -83,7 +90,9 @@ impl<'a> Session<'a> {
             return ControlFlow::Continue(());
         }
         let starts_gap = self.gaps.note(at, &event);
-        let Event::Run { block, mut range, mut note } = event else { return self.take_other(at, &event, starts_gap) };
+        let Event::Run { block, mut range, mut note } = event else {
+            return self.take_other(at, &event, starts_gap);
+        };
         let is_shown = match self.blocks.get(block.id.index()) {
             Some(&Some(is_shown)) => is_shown,
             _ => self.meet(at, block)?,
@@ -99,7 +108,9 @@ impl<'a> Session<'a> {
         match &mut self.calls {
             _ if range.is_empty() => {}
             Some(calls) => calls.run(at, block, range, self.writer)?,
-            None => self.writer.write(at, InsnEvent::Run { block: block.id.index(), range, note })?,
+            None => {
+                self.writer.write(at, InsnEvent::Run { block: block.id.index(), range, note })?
+            }
         }
         if *self.left == 0 { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
     }
@@ -112,10 +123,12 @@ impl<'a> Session<'a> {
         match event {
             Event::Sample(ip) => self.writer.write(at, InsnEvent::Sample(*ip)),
             // What is missing there is not what was asked for.
-            Event::Gap(Gap { cause: Cause::NoCode(..) | Cause::Unmapped, .. }) if is_narrowed => ControlFlow::Continue(()),
-            Event::Gap(Gap { address, cause }) if starts_gap => {
-                self.writer.write(at, InsnEvent::Gap { address: *address, cause: &cause.to_string() })
+            Event::Gap(Gap { cause: Cause::NoCode(..) | Cause::Unmapped, .. }) if is_narrowed => {
+                ControlFlow::Continue(())
             }
+            Event::Gap(Gap { address, cause }) if starts_gap => self
+                .writer
+                .write(at, InsnEvent::Gap { address: *address, cause: &cause.to_string() }),
             _ => ControlFlow::Continue(()),
         }
     }
@@ -124,13 +137,20 @@ impl<'a> Session<'a> {
     fn passes(&mut self, at: &Moment) -> bool {
         let filter = &self.request.filter;
         let passes = match &self.judged {
-            Some((thread, cpu, passes)) if Arc::ptr_eq(thread, &at.thread) && *cpu == at.cpu => *passes,
+            Some((thread, cpu, passes)) if Arc::ptr_eq(thread, &at.thread) && *cpu == at.cpu => {
+                *passes
+            }
             _ => {
                 let passes = filter.allows_thread(&at.thread) && filter.allows_cpu(at.cpu);
                 self.judged.insert((at.thread.clone(), at.cpu, passes)).2
             }
         };
-        passes && self.request.time.as_ref().is_none_or(|range| at.time.is_some_and(|it| range.contains(&it)))
+        passes
+            && self
+                .request
+                .time
+                .as_ref()
+                .is_none_or(|range| at.time.is_some_and(|it| range.contains(&it)))
     }
 
     #[cold]
@@ -140,12 +160,19 @@ impl<'a> Session<'a> {
         let in_dsos = self.request.filter.allows_module(&block.module);
         let is_shown = match &mut self.calls {
             Some(calls) => {
-                let is_wanted = |name: Option<&str>| wanted.is_empty() || name.is_some_and(is_wanted);
+                let is_wanted =
+                    |name: Option<&str>| wanted.is_empty() || name.is_some_and(is_wanted);
                 calls.describe(block, &self.describer.describe(block), in_dsos, is_wanted);
                 true
             }
-            None if in_dsos && (wanted.is_empty() || self.describer.symbol(block).is_some_and(|it| is_wanted(&it))) => {
-                self.writer.write(at, InsnEvent::Block { id, instructions: &self.describer.describe(block) })?;
+            None if in_dsos
+                && (wanted.is_empty()
+                    || self.describer.symbol(block).is_some_and(|it| is_wanted(&it))) =>
+            {
+                self.writer.write(
+                    at,
+                    InsnEvent::Block { id, instructions: &self.describer.describe(block) },
+                )?;
                 true
             }
             None => false,
@@ -161,7 +188,7 @@ impl<'a> Session<'a> {
             Some(calls) => calls.finish(self.writer),
             None => self.has_shown,
         };
-        let mut warnings: Vec<_> = self.gaps.warnings().chain(self.describer.into_warnings()).collect();
+        let mut warnings: Vec<_> = self.gaps.warnings().collect();
         match (has_shown, self.has_run) {
             (true, _) => {}
             (false, true) => warnings.push("no instruction passes the filters".into()),

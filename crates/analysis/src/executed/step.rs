@@ -22,8 +22,21 @@ use crate::{Database, Error, Result, names};
 
 impl Database {
     /// Runs a program and streams its instructions. Returns the warnings.
-    pub fn step_program(&self, launch: &Launch, request: &InsnRequest, writer: &mut dyn InsnWriter) -> Result<Vec<String>> {
-        let modules = Modules::new(self, Origin { machine: Machine::default(), folder: None, written: None });
+    pub fn step_program(
+        &self,
+        launch: &Launch,
+        request: &InsnRequest,
+        writer: &mut dyn InsnWriter,
+    ) -> Result<Vec<String>> {
+        let modules = Modules::new(
+            self,
+            Origin {
+                machine: Machine::default(),
+                folder: None,
+                written: None,
+                kernel_symbols: None,
+            },
+        );
         let (load, mut left) = (|module: &_| modules.load(module), u64::MAX);
         let mut shown = (Replay::new(&load), Session::new(&modules, request, &mut left, writer));
         let (_, warnings) = step(self, launch, &mut shown)?;
@@ -41,16 +54,25 @@ impl Database {
 }
 
 fn step(db: &dyn Db, launch: &Launch, sink: &mut dyn Sink) -> Result<(u64, Vec<String>)> {
-    let mut client = Stepping { db, start_at: launch.start_at.as_deref(), binaries: FxHashMap::default(), sink };
-    let outcome = heatline_stepper::trace(launch, &mut client).map_err(|error| Error(error.to_string()))?;
+    let mut client =
+        Stepping { db, start_at: launch.start_at.as_deref(), binaries: FxHashMap::default(), sink };
+    let outcome =
+        heatline_stepper::trace(launch, &mut client).map_err(|error| Error(error.to_string()))?;
     if let Some(name) = client.start_at.filter(|_| outcome.steps == 0) {
-        return Err(Error(match client.binaries.values().flatten().any(|it| !it.starts.is_empty()) {
-            true => format!("the program never called {name}"),
-            false => format!("no function is named '{name}' in the program or its libraries; it may be inlined or stripped"),
-        }));
+        return Err(Error(
+            match client.binaries.values().flatten().any(|it| !it.starts.is_empty()) {
+                true => format!("the program never called {name}"),
+                false => format!(
+                    "no function is named '{name}' in the program or its libraries; it may be inlined or stripped"
+                ),
+            },
+        ));
     }
     let failure = outcome.status.filter(|status| !status.success());
-    Ok((outcome.steps, failure.map(|status| format!("the program ended with {status}")).into_iter().collect()))
+    Ok((
+        outcome.steps,
+        failure.map(|status| format!("the program ended with {status}")).into_iter().collect(),
+    ))
 }
 
 trait Sink {
@@ -110,8 +132,17 @@ fn inspect(db: &dyn Db, path: &str, start_at: Option<&str>) -> Option<Binary> {
     }
     let image = code::given_image(db, Some(Path::new(path)).filter(|it| it.is_absolute())?).ok()?;
     let code = ElfCode::new(image.clone());
-    let is_entry = |name: &[u8]| ["@plt", ".cold"].iter().all(|part| memchr::memmem::find(name, part.as_bytes()).is_none());
-    let named = start_at.into_iter().flat_map(|name| named_symbols(&code, name)).filter(|(it, _)| is_entry(it.name));
-    let starts = names::best(named).into_iter().filter_map(|it| Some(image.binary().offset_of(it.start)?.0));
-    Some(Binary { build_id: build_id(image.binary()).unwrap_or_default(), starts: starts.collect() })
+    let is_entry = |name: &[u8]| {
+        ["@plt", ".cold"].iter().all(|part| memchr::memmem::find(name, part.as_bytes()).is_none())
+    };
+    let named = start_at
+        .into_iter()
+        .flat_map(|name| named_symbols(&code, name))
+        .filter(|(it, _)| is_entry(it.name));
+    let starts =
+        names::best(named).into_iter().filter_map(|it| Some(image.binary().offset_of(it.start)?.0));
+    Some(Binary {
+        build_id: build_id(image.binary()).unwrap_or_default(),
+        starts: starts.collect(),
+    })
 }

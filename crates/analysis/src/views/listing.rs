@@ -208,7 +208,7 @@ fn find_functions<'db>(
     Ok(found)
 }
 
-fn named_symbols<'a>(
+pub(crate) fn named_symbols<'a>(
     code: &'a dyn Code,
     wanted: &str,
 ) -> impl Iterator<Item = (Symbol<'a>, Option<names::Fit>)> {
@@ -304,7 +304,7 @@ fn list(
 }
 
 /// An address as an operand names it.
-pub(super) fn label(code: &dyn Code, address: FileAddress) -> Option<String> {
+pub(crate) fn label(code: &dyn Code, address: FileAddress) -> Option<String> {
     let target = code.symbol_at(address)?;
     let name = names::short(&demangle(target.name));
     Some(if address == target.start {

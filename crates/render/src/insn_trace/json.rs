@@ -79,36 +79,82 @@ impl Format for Json {
     #[inline]
     fn write(&mut self, out: &mut Vec<u8>, at: &Moment, event: InsnEvent<'_>) -> io::Result<()> {
         let write_thread = |out: &mut Vec<u8>| {
-            let (pid, tid, comm) = (at.thread.pid, at.thread.tid, serde_json::to_string(&at.thread.comm)?);
-            write!(out, r#"{{"comm":{comm},"pid":{pid},"tid":{tid},"cpu":{},"time":"#, serde_json::to_string(&at.cpu)?)
+            let (pid, tid, comm) =
+                (at.thread.pid, at.thread.tid, serde_json::to_string(&at.thread.comm)?);
+            write!(
+                out,
+                r#"{{"comm":{comm},"pid":{pid},"tid":{tid},"cpu":{},"time":"#,
+                serde_json::to_string(&at.cpu)?
+            )
         };
-        let prefix = self.prefix.update(at, write_thread, |out| Ok(serde_json::to_writer(out, &at.time)?))?;
+        let prefix = self
+            .prefix
+            .update(at, write_thread, |out| Ok(serde_json::to_writer(out, &at.time)?))?;
         match event {
             InsnEvent::Block { id, instructions } => {
-                self.suffixes.add(id, instructions, |out, it| instruction(out, it, self.has_source))?;
+                self.suffixes
+                    .add(id, instructions, |out, it| instruction(out, it, self.has_source))?;
             }
-            InsnEvent::Run { block, range, .. } if self.samples == 0 => self.suffixes.copy(out, prefix, block, range),
+            InsnEvent::Run { block, range, .. } if self.samples == 0 => {
+                self.suffixes.copy(out, prefix, block, range)
+            }
             InsnEvent::Run { block, range, note } => {
                 for index in range.clone() {
                     let branch = match note.filter(|_| index + 1 == range.end) {
-                        Some(Note::Branch { mispredicted, cycles, .. }) => Some(Branch { mispredicted, cycles }),
+                        Some(Note::Branch { mispredicted, cycles, .. }) => {
+                            Some(Branch { mispredicted, cycles })
+                        }
                         _ => None,
                     };
                     self.suffixes.copy(out, prefix, block, index..index + 1);
                     out.truncate(out.len() - "}\n".len());
-                    rest(out, Sampled { sample: self.samples, confirmed: note != Some(Note::Unconfirmed), branch })?;
+                    rest(
+                        out,
+                        Sampled {
+                            sample: self.samples,
+                            confirmed: note != Some(Note::Unconfirmed),
+                            branch,
+                        },
+                    )?;
                 }
             }
             InsnEvent::Sample(_) => self.samples += 1,
             InsnEvent::Gap { address, cause } => {
                 out.extend_from_slice(prefix);
-                rest(out, Instruction { gap: Some(Gap { gap: cause, address }), ..Instruction::default() })?;
+                rest(
+                    out,
+                    Instruction {
+                        gap: Some(Gap { gap: cause, address }),
+                        ..Instruction::default()
+                    },
+                )?;
             }
             InsnEvent::Enter(_) => {}
-            InsnEvent::Leave(&Call { ref callee, depth, has_start, has_end, instructions, start, duration }) => {
-                let (symbol, dso, inlined) = (callee.symbol.as_deref(), &*callee.dso, callee.inlined);
+            InsnEvent::Leave(&Call {
+                ref callee,
+                depth,
+                has_start,
+                has_end,
+                instructions,
+                start,
+                duration,
+            }) => {
+                let (symbol, dso, inlined) =
+                    (callee.symbol.as_deref(), &*callee.dso, callee.inlined);
                 out.extend_from_slice(prefix);
-                rest(out, Ended { symbol, dso, inlined, depth, instructions, start, duration, complete: has_start && has_end })?;
+                rest(
+                    out,
+                    Ended {
+                        symbol,
+                        dso,
+                        inlined,
+                        depth,
+                        instructions,
+                        start,
+                        duration,
+                        complete: has_start && has_end,
+                    },
+                )?;
             }
         }
         Ok(())

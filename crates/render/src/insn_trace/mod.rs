@@ -46,7 +46,9 @@ impl<F: Format, W: Write> InsnWriter for Stream<F, W> {
     #[inline]
     fn write(&mut self, at: &Moment, event: InsnEvent<'_>) -> ControlFlow<()> {
         match self.format.write(&mut self.buffer, at, event) {
-            Ok(()) if self.buffer.len() < BUFFER_SIZE && self.outcome.is_ok() => return ControlFlow::Continue(()),
+            Ok(()) if self.buffer.len() < BUFFER_SIZE && self.outcome.is_ok() => {
+                return ControlFlow::Continue(());
+            }
             Ok(()) => {}
             Err(error) => self.outcome = Err(error),
         }
@@ -78,7 +80,11 @@ impl Prefix {
         write_thread: impl FnOnce(&mut Vec<u8>) -> io::Result<()>,
         write_time: impl FnOnce(&mut Vec<u8>) -> io::Result<()>,
     ) -> io::Result<&[u8]> {
-        match self.moment.as_mut().filter(|it| Arc::ptr_eq(&it.thread, &at.thread) && it.cpu == at.cpu) {
+        match self
+            .moment
+            .as_mut()
+            .filter(|it| Arc::ptr_eq(&it.thread, &at.thread) && it.cpu == at.cpu)
+        {
             Some(known) if known.time == at.time => return Ok(&self.text),
             Some(known) => known.time = at.time,
             None => {
@@ -103,7 +109,12 @@ struct Suffixes {
 }
 
 impl Suffixes {
-    fn add<T>(&mut self, block: usize, rows: &[T], mut write: impl FnMut(&mut Vec<u8>, &T) -> io::Result<()>) -> io::Result<()> {
+    fn add<T>(
+        &mut self,
+        block: usize,
+        rows: &[T],
+        mut write: impl FnMut(&mut Vec<u8>, &T) -> io::Result<()>,
+    ) -> io::Result<()> {
         self.first_bounds.resize(self.first_bounds.len().max(block + 1), 0);
         self.first_bounds[block] = self.bounds.len();
         self.bounds.push(self.text.len());

@@ -51,7 +51,12 @@ impl Text {
         Text { terminal, ..Text::default() }
     }
 
-    fn write_other(&mut self, out: &mut Vec<u8>, at: &Moment, event: InsnEvent<'_>) -> io::Result<()> {
+    fn write_other(
+        &mut self,
+        out: &mut Vec<u8>,
+        at: &Moment,
+        event: InsnEvent<'_>,
+    ) -> io::Result<()> {
         if let Some((entered_at, call)) = self.entered.take() {
             match event {
                 InsnEvent::Leave(left) if at.thread.tid == entered_at.thread.tid => {
@@ -85,7 +90,8 @@ impl Text {
         self.chain_ids.remove(&block);
         if instructions.iter().any(|it| !it.frames.is_empty()) {
             let chain = |it: &TracedInstruction| {
-                self.chains.intern(it.frames.iter().rev().map(|it| source_line(terminal, it)).collect())
+                self.chains
+                    .intern(it.frames.iter().rev().map(|it| source_line(terminal, it)).collect())
             };
             self.chain_ids.insert(block, instructions.iter().map(chain).collect());
         }
@@ -104,19 +110,36 @@ impl Text {
         })
     }
 
-    fn write_run(&mut self, out: &mut Vec<u8>, at: &Moment, block: usize, range: Range<usize>, note: Option<Note>) -> io::Result<()> {
+    fn write_run(
+        &mut self,
+        out: &mut Vec<u8>,
+        at: &Moment,
+        block: usize,
+        range: Range<usize>,
+        note: Option<Note>,
+    ) -> io::Result<()> {
         for index in range.clone() {
             let chain = self.chain_ids.get(&block).map(|ids| (ids[index], at.thread.tid));
             let last = std::mem::replace(&mut self.last_chain, chain);
             if let Some((chain, tid)) = chain.filter(|&it| Some(it) != last) {
-                let (lines, above) = (&self.chains[chain], last.filter(|it| it.1 == tid).map(|it| &self.chains[it.0]));
-                let same = lines.iter().zip(above.into_iter().flatten()).take_while(|(a, b)| a == b).count();
-                for (depth, line) in lines.iter().enumerate().skip(same.min(lines.len().saturating_sub(1))) {
+                let (lines, above) = (
+                    &self.chains[chain],
+                    last.filter(|it| it.1 == tid).map(|it| &self.chains[it.0]),
+                );
+                let same = lines
+                    .iter()
+                    .zip(above.into_iter().flatten())
+                    .take_while(|(a, b)| a == b)
+                    .count();
+                for (depth, line) in
+                    lines.iter().enumerate().skip(same.min(lines.len().saturating_sub(1)))
+                {
                     writeln!(out, "{:1$}{line}", "", 2 * depth.min(INDENT_LIMIT))?;
                 }
             }
             self.suffixes.copy(out, prefix(&mut self.prefix, at)?, block, index..index + 1);
-            if let Some(note) = note.filter(|&it| it == Note::Unconfirmed || index + 1 == range.end) {
+            if let Some(note) = note.filter(|&it| it == Note::Unconfirmed || index + 1 == range.end)
+            {
                 out.pop();
                 self.write_note(out, note)?;
             }
@@ -125,7 +148,9 @@ impl Text {
     }
 
     fn write_note(&mut self, out: &mut Vec<u8>, note: Note) -> io::Result<()> {
-        let Note::Branch { mispredicted, cycles, instructions } = note else { return writeln!(out, "\t# unconfirmed") };
+        let Note::Branch { mispredicted, cycles, instructions } = note else {
+            return writeln!(out, "\t# unconfirmed");
+        };
         let verdict = mispredicted.map_or("taken", |it| if it { "MISPRED" } else { "PRED" });
         write!(out, "\t# {verdict}")?;
         if let Some(cycles) = cycles {
@@ -139,11 +164,20 @@ impl Text {
     }
 
     /// `opening` follows the name on the line that starts a call.
-    fn write_call(&mut self, out: &mut Vec<u8>, at: &Moment, call: &Call, opening: Option<&str>, is_over: bool) -> io::Result<()> {
+    fn write_call(
+        &mut self,
+        out: &mut Vec<u8>,
+        at: &Moment,
+        call: &Call,
+        opening: Option<&str>,
+        is_over: bool,
+    ) -> io::Result<()> {
         out.extend_from_slice(prefix(&mut self.prefix, at)?);
         let (terminal, callee) = (&self.terminal, &call.callee);
         match (is_over, call.duration) {
-            (true, Some(it)) => write!(out, "{:>10} {:>7}.{:03} us", call.instructions, it / 1000, it % 1000)?,
+            (true, Some(it)) => {
+                write!(out, "{:>10} {:>7}.{:03} us", call.instructions, it / 1000, it % 1000)?
+            }
             (true, None) => write!(out, "{:>10} {:14}", call.instructions, "")?,
             (false, _) => write!(out, "{:25}", "")?,
         }
@@ -162,7 +196,11 @@ impl Text {
                     None => file_name(callee.dso.as_ref().as_ref()),
                 };
                 let resumed = if call.has_start { "" } else { ", entered earlier" };
-                write!(out, "{name} {}{opening}", terminal.paint(DIM, format_args!("({place}{resumed})")))?;
+                write!(
+                    out,
+                    "{name} {}{opening}",
+                    terminal.paint(DIM, format_args!("({place}{resumed})"))
+                )?;
             }
         }
         writeln!(out, "{}", if is_over && !call.has_end { " (unfinished)" } else { "" })
@@ -189,8 +227,12 @@ fn source_line(terminal: &Terminal, TracedFrame { frame, text }: &TracedFrame) -
     let file = frame.file.as_deref().map_or("?".to_owned(), file_name);
     let number = frame.line.map_or("?".to_owned(), |line| line.to_string());
     let position = format!("{file}:{}{number}", if frame.approximate { "~" } else { "" });
-    let name = heatline_analysis::shorten(&printable(frame.symbol.as_deref().unwrap_or("[unknown]")), 40);
+    let name =
+        heatline_analysis::shorten(&printable(frame.symbol.as_deref().unwrap_or("[unknown]")), 40);
     let name = if frame.inlined { name + " (inlined)" } else { name };
-    let text = terminal.source(text.as_deref().unwrap_or_default(), position.len() + name.len() + 8);
-    format!("{} {}  {text}", terminal.paint(PATH, position), terminal.paint(DIM, name)).trim_end().to_owned()
+    let text =
+        terminal.source(text.as_deref().unwrap_or_default(), position.len() + name.len() + 8);
+    format!("{} {}  {text}", terminal.paint(PATH, position), terminal.paint(DIM, name))
+        .trim_end()
+        .to_owned()
 }
