@@ -36,6 +36,7 @@ pub(crate) fn best<T>(candidates: impl Iterator<Item = (T, Option<Fit>)>) -> Vec
 
 fn plain(name: &str) -> String {
     const CLONES: [&str; 7] = [".cold", ".isra", ".constprop", ".part", ".lto_priv", ".llvm", "@"];
+    let name = &without_trait(name);
     let end = CLONES.iter().filter_map(|suffix| name.find(suffix)).min().unwrap_or(name.len());
     let mut depth = 0_u32;
     let outside = |&letter: &char| {
@@ -59,7 +60,7 @@ pub fn shorten(name: &str, width: usize) -> String {
     if fits(name) {
         return name.to_owned();
     }
-    let name = name.replace("(anonymous namespace)::", "");
+    let name = without_trait(name).replace("(anonymous namespace)::", "");
     let mut forms = [usize::MAX, 2, 1, 0].into_iter().map(|depth| collapse(&name, depth));
     forms.find(|form| fits(form)).unwrap_or_else(|| {
         let bare = collapse(&name, 0);
@@ -69,6 +70,25 @@ pub fn shorten(name: &str, width: usize) -> String {
             .find(|tail| tail.chars().count() < width);
         format!("…{}", tail.unwrap_or_default())
     })
+}
+
+/// Rust's `<Type as Trait>::method` or `<Type>::method` as `Type::method`, so that the type
+/// outlasts the emptying of brackets.
+fn without_trait(name: &str) -> String {
+    let mut depth = 0_usize;
+    let mut type_end = None;
+    for (at, letter) in name.char_indices().take_while(|_| name.starts_with('<')) {
+        match letter {
+            '<' => depth += 1,
+            '>' if !name[..at].ends_with('-') => depth -= 1,
+            ' ' if depth == 1 && name[at..].starts_with(" as ") => type_end = Some(at),
+            _ => {}
+        }
+        if depth == 0 {
+            return [&name[1..type_end.unwrap_or(at)], &name[at + 1..]].concat();
+        }
+    }
+    name.to_owned()
 }
 
 /// A name fit for an operand.
@@ -108,6 +128,7 @@ mod tests {
         assert_eq!(shorten(name, 80), name);
         assert_eq!(shorten(name, 56), "shop::Cart<std::vector<…>>::operator<(shop::Item const&)");
         assert_eq!(shorten(name, 30), "shop::Cart<…>::operator<(…)");
+        assert_eq!(shorten("<net::Read<Socket> as core::Future>::poll", 20), "net::Read<…>::poll");
         assert_eq!(shorten(name, 16), "…::operator<(…)");
     }
 
@@ -120,6 +141,10 @@ mod tests {
         );
         assert_eq!(fit("shop::Cart<int>::total(int) const", "shop::Cart::total"), Some(Fit::Plain));
         assert_eq!(fit("core::slice::sort::<u8>", "sort"), Some(Fit::Unqualified));
+        assert_eq!(
+            fit("<net::Read<T> as core::Future>::poll", "Read::poll"),
+            Some(Fit::Unqualified)
+        );
         assert_eq!(fit("purchase", "chase"), None);
     }
 }

@@ -123,7 +123,13 @@ pub(crate) fn open_perf_data(db: &dyn Db, file: File) -> Result<PerfData> {
     } else {
         PerfData::parse(contents(db, file)?, Vec::new())
     };
-    parsed.map_err(|error| Error::in_file(path, error))
+    let mut data = parsed.map_err(|error| Error::in_file(path, error))?;
+    data.name_tracepoints(|formats, id| {
+        let kernel = heatline_trace_dat::Kernel::from_tracing_data(formats).ok()?;
+        let format = kernel.format(id.try_into().ok()?)?;
+        Some(format!("{}:{}", format.system, format.name))
+    });
+    Ok(data)
 }
 
 /// The bytes of an input file of any kind.

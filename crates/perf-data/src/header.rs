@@ -47,6 +47,20 @@ impl PerfData {
         Ok(data)
     }
 
+    /// Names the tracepoints that the recording left nameless, as older pipes do. `name_of` looks
+    /// their number up in [`Feature::TRACING_DATA`].
+    pub fn name_tracepoints(&mut self, name_of: impl Fn(&Bytes, u64) -> Option<String>) {
+        let Some(formats) = self.features.bytes(Feature::TRACING_DATA) else { return };
+        for event in &mut self.events.list {
+            if event.attr.kind == Attr::TRACEPOINT
+                && event.name == names::from_attr(&event.attr)
+                && let Some(name) = name_of(formats, event.attr.config)
+            {
+                event.name = name;
+            }
+        }
+    }
+
     fn read_file(&mut self, bytes: &Bytes, header_size: u64) -> Result<NamesByConfig, Error> {
         let file = Cursor::new(bytes, self.endian);
         let header = FileHeader::parse(file, header_size).ok_or(Error::Damaged("header"))?;

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use heatline_base::{Cost, Id};
-use heatline_profile::Module;
+use heatline_profile::{Module, ModuleKind};
 
 use crate::db::Db;
 use crate::frames::{Detail, Frames, FunctionKind, frames};
@@ -119,7 +119,7 @@ fn module_warnings(
             None if module.in_kernel() && lacks_lines && percent >= NOTABLE_KERNEL_PERCENT => {
                 "no source lines; pass -k with a vmlinux that has debug info"
             }
-            None if module.in_kernel() => return None,
+            None if module.in_kernel() || module.kind == ModuleKind::Vdso => return None,
             None if lacks_lines => {
                 "no debug info, so no source lines; build with -g (Rust: debug = true) or install its debug package"
             }
