@@ -5,10 +5,12 @@
 
 mod lines;
 mod measure;
+mod server;
 
 const SUITES: &[(&str, fn())] = &[
     // One line for each suite.
     ("lines", lines::run),
+    ("server", server::run),
 ];
 
 fn main() {

@@ -10,3 +10,4 @@ mod damage;
 mod formats;
 mod incremental;
 mod manual;
+mod server;

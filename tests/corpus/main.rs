@@ -9,12 +9,14 @@ mod support;
 
 mod needs;
 mod perf_data;
+mod server;
 mod workloads;
 
 fn main() {
     let suites = [
         // One line for each module.
         perf_data::tests(),
+        server::tests(),
         workloads::tests(),
     ];
     let tests = suites.into_iter().flatten().collect();

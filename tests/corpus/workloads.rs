@@ -13,7 +13,7 @@ use serde_json::Value;
 use crate::needs::{program, test, workload};
 use crate::support::{items, json, run, samples};
 
-const NAMES: [&str; 8] =
+pub(crate) const NAMES: [&str; 8] =
     ["c.flat", "c.fp", "c.dwarf", "cpp.flat", "cpp.fp", "cpp.dwarf", "rust.flat", "rust.dwarf"];
 
 pub(crate) fn tests() -> Vec<Trial> {

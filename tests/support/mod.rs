@@ -3,6 +3,7 @@
 #![allow(dead_code, unreachable_pub, reason = "each suite uses its own part of this")]
 
 pub mod damage;
+pub mod lsp;
 pub mod perf_writer;
 
 use std::ffi::OsStr;
