@@ -9,12 +9,14 @@ use heatline_analysis::{Database, FileHeat, Result, Selection, SourceLine, real_
 use heatline_base::FxIndexMap;
 
 use crate::requests::hover::{self, Section};
+use crate::traced_calls;
 
 /// Each gives words for the ends of lines. They follow the line's cost, in this order.
-pub(crate) const NOTES: &[Feature<Vec<Note>>] = &[];
+pub(crate) const NOTES: &[Feature<Vec<Note>>] = &[traced_calls::notes];
 
 /// Each gives sections for the hover of a marked line, in this order.
-pub(crate) const HOVER_SECTIONS: &[HoverFeature] = &[hover::calls, hover::instructions];
+pub(crate) const HOVER_SECTIONS: &[HoverFeature] =
+    &[traced_calls::values, hover::calls, hover::instructions];
 
 /// Each runs once after a load. Its error is logged. A file that it writes is noticed like any
 /// other.

@@ -22,6 +22,7 @@ mod protocol;
 mod requests;
 mod server;
 mod state;
+mod traced_calls;
 mod transport;
 mod updates;
 mod wording;

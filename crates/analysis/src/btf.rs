@@ -29,11 +29,7 @@ pub(crate) fn btf_file(db: &dyn Db, file: File, base: Option<File>) -> Result<Bt
     };
     let in_file = |error| Error::in_file(path, error);
     let on_base = |base: File| {
-        let kernel = standalone(db, base)?.clone();
-        let btf = match &stored.distilled {
-            Some(distilled) => stored.on_distilled(distilled).and_then(|it| it.rebased(kernel)),
-            None => Btf::parse_split(stored.btf.clone(), kernel),
-        };
+        let btf = stored.on(standalone(db, base)?.clone());
         let base = base.path(db).display();
         btf.map_err(|error| Error::in_file(path, format!("{error} (the base is {base})")))
     };
@@ -56,6 +52,20 @@ pub(crate) fn standalone(db: &dyn Db, file: File) -> Result<Arc<Btf>> {
         return Err(Error::in_file(path, "a perf.data holds no kernel's BTF"));
     };
     Ok(stored.finish(Btf::parse(stored.btf.clone()).map_err(|it| Error::in_file(path, it))?))
+}
+
+pub(crate) fn is_for_module(db: &dyn Db, file: File) -> Result<bool> {
+    Ok(matches!(stored(db, file)?, Contents::One(stored) if is_split(&stored.btf)))
+}
+
+/// A module's BTF, on that of a kernel which may be no file of its own.
+pub(crate) fn on_kernel(db: &dyn Db, file: File, kernel: Arc<Btf>) -> Result<Btf> {
+    match stored(db, file)? {
+        Contents::One(stored) => stored.on(kernel).map_err(|it| Error::in_file(file.path(db), it)),
+        Contents::Many(_) => {
+            Err(Error::in_file(file.path(db), "a perf.data holds no module's BTF"))
+        }
+    }
 }
 
 /// Each BTF object of a recording. They are copied, so that the file need not stay mapped.
@@ -82,6 +92,13 @@ struct Stored {
 }
 
 impl Stored {
+    fn on(&self, kernel: Arc<Btf>) -> std::result::Result<Btf, heatline_btf::Error> {
+        match &self.distilled {
+            Some(distilled) => self.on_distilled(distilled)?.rebased(kernel),
+            None => Btf::parse_split(self.btf.clone(), kernel),
+        }
+    }
+
     fn on_distilled(&self, distilled: &Bytes) -> std::result::Result<Btf, heatline_btf::Error> {
         Btf::parse_split(self.btf.clone(), Arc::new(Btf::parse(distilled.clone())?))
     }

@@ -155,6 +155,8 @@ pub struct Field {
     pub integer: Integer,
     pub offset: usize,
     pub size: usize,
+    /// Old kernels declare the data that ends a record without brackets.
+    pub(crate) has_brackets: bool,
     endian: Endian,
 }
 
@@ -196,7 +198,16 @@ impl Field {
             is_signed: property("signed:") == Some(1),
         };
         let (name, type_name) = (name.to_owned(), type_name.to_owned());
-        Some(Field { name, type_name, kind, integer, offset, size, endian: layout.endian })
+        Some(Field {
+            name,
+            type_name,
+            kind,
+            integer,
+            offset,
+            size,
+            has_brackets: length.is_some(),
+            endian: layout.endian,
+        })
     }
 
     pub fn is_scalar(&self) -> bool {

@@ -10,7 +10,7 @@ use heatline_trace_dat::{Kernel, Symbol};
 
 use super::signature::{Convention, Signature};
 use crate::db::Db;
-use crate::{Error, Result, files, recording};
+use crate::{Error, Result, btf, files};
 
 /// The BTF of a kernel and of some of its modules.
 #[derive(Default)]
@@ -28,37 +28,33 @@ impl Types {
         paths: &[PathBuf],
         warnings: &mut Vec<String>,
     ) -> Result<Types> {
-        let read = |path| Ok((path, recording::contents(db, files::file(db, path))?));
-        let given = paths.iter().map(PathBuf::as_path).map(read).collect::<Result<Vec<_>>>()?;
-        let (split, whole): (Vec<_>, Vec<_>) =
-            given.into_iter().partition(|it| heatline_btf::is_split(&it.1));
-        let kernel = match &whole[..] {
+        let (mut split, mut whole) = (Vec::new(), Vec::new());
+        for path in paths {
+            let file = files::file(db, path);
+            if btf::is_for_module(db, file)? { &mut split } else { &mut whole }.push(file);
+        }
+        let kernel = match whole[..] {
             [] => embedded.and_then(|bytes| {
                 let complain =
                     |error| warnings.push(format!("the trace's BTF is unusable: {error}"));
-                Btf::parse(bytes.clone()).map_err(complain).ok()
+                Btf::parse(bytes.clone()).map_err(complain).ok().map(Arc::new)
             }),
-            [(path, bytes)] => {
-                Some(Btf::parse(bytes.clone()).map_err(|it| Error::in_file(path, it))?)
+            [file] => Some(btf::standalone(db, file)?.clone()),
+            [_, file, ..] => {
+                return Err(Error::in_file(file.path(db), "only one --btf can be a kernel's"));
             }
-            [_, (path, _), ..] => {
-                return Err(Error::in_file(path, "only one --btf can be a kernel's"));
-            }
-        }
-        .map(Arc::new);
+        };
         let mut modules = Vec::new();
-        for (path, bytes) in split {
+        for file in split {
+            let path = file.path(db);
             let base = kernel.clone().ok_or_else(|| {
                 Error::in_file(
                     path,
                     "a module's BTF builds on its kernel's; pass that with another --btf",
                 )
             })?;
-            let btf = Btf::parse_split(bytes, base).map_err(|error| Error::in_file(path, error))?;
-            modules.push((
-                path.file_name().unwrap_or_default().to_string_lossy().replace('-', "_"),
-                btf,
-            ));
+            let name = path.file_name().unwrap_or_default().to_string_lossy().replace('-', "_");
+            modules.push((name, btf::on_kernel(db, file, base)?));
         }
         Ok(Types { kernel, modules })
     }

@@ -1,14 +1,14 @@
 //! The tracepoint samples of a perf.data, as events in order of time.
 
 use std::cmp::Reverse;
-use std::collections::BinaryHeap;
+use std::collections::{BTreeSet, BinaryHeap};
 use std::io;
 use std::ops::ControlFlow;
 
 use heatline_base::FileOffset;
 use heatline_perf_data::{Attr, Feature, PerfData, kind};
-use heatline_profile::ModuleKind;
 use heatline_profile::perf::Timeline;
+use heatline_profile::{ModuleKind, Thread};
 use heatline_trace_dat::{Common, Kernel, Symbols, digits};
 
 use super::event::TraceEvent;
@@ -18,6 +18,7 @@ use crate::files::File;
 use crate::recording::{Origin, open_perf_data};
 use crate::{Error, Result, code};
 
+const EXIT: u32 = 4;
 /// perf writes this each time that it has emptied every CPU's buffer.
 const FINISHED_ROUND: u32 = 68;
 
@@ -70,6 +71,15 @@ impl PerfTrace {
         mut judge: Judge<'_>,
         mut visit: impl FnMut(&TraceEvent<'_>) -> io::Result<()>,
     ) -> io::Result<()> {
+        let mut exits = BTreeSet::new();
+        let scan = self.data.scan(|record| {
+            if record.kind == EXIT
+                && let Some(tid) = record.body.at(8).and_then(|mut it| it.i32())
+            {
+                let time = self.data.events.origin(record).and_then(|origin| origin.time);
+                exits.insert((tid, self.timeline.moment(time, record)));
+            }
+        });
         let mut release = |queue: &mut BinaryHeap<Reverse<Waiting>>, until: u64| {
             while queue.peek().is_some_and(|first| first.0.moment <= until)
                 && let Some(Reverse(sample)) = queue.pop()
@@ -78,13 +88,18 @@ impl PerfTrace {
                 let Some(common) = Common::read(record, self.kernel.layout.endian) else {
                     continue;
                 };
+                let (Thread { mut comm, .. }, _, named) = self.timeline.thread(*pid, *tid, *moment);
+                // perf script has no name for a thread that is past its exit.
+                if exits.range((*tid, named.start.min(*moment))..(*tid, *moment)).next().is_some() {
+                    comm = format!(":{tid}");
+                }
                 let event = TraceEvent {
                     kernel: &self.kernel,
                     instance: 0,
                     cpu: *cpu,
                     time: *time,
                     pid: Some(*pid),
-                    comm: &self.timeline.thread(*pid, *tid, *moment).0.comm,
+                    comm: &comm,
                     common: Common { tid: *tid, ..common },
                     lost: None,
                     format: self.kernel.format(common.id),
@@ -98,7 +113,7 @@ impl PerfTrace {
             Ok(())
         };
         let (mut queue, mut latest, mut settled, mut outcome) = (BinaryHeap::new(), 0, 0, Ok(()));
-        for chunk in &self.data.scan(|_| {}).chunks {
+        for chunk in &scan.chunks {
             self.data.read_chunk(chunk, |record| {
                 if record.kind == FINISHED_ROUND {
                     outcome = release(&mut queue, std::mem::replace(&mut settled, latest));

@@ -9,8 +9,10 @@ use heatline_trace_dat::{MAGIC, Style};
 use super::profile::NO_CALLS;
 use super::{Call, Question, Trace, TraceRequest, Value};
 use crate::db::Db;
+use crate::frames::{Detail, frames};
+use crate::loaded::loaded;
 use crate::selection::View;
-use crate::{Database, Error, Result, Selection, files};
+use crate::{Database, Error, Result, Selection, SourceLine, files};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct CallTable {
@@ -24,6 +26,9 @@ pub struct CallTable {
 pub struct FunctionCalls {
     pub name: String,
     pub module: Option<String>,
+    pub address: u64,
+    /// The line of its first instruction. Only [`Database::traced_calls`] looks for it.
+    pub entry: Option<SourceLine>,
     pub calls: u64,
     pub own_time: u64,
     /// A recursive call is part of the outermost one, and is not added again.
@@ -128,6 +133,7 @@ fn tabulate(db: &dyn Db, trace: &Trace, with_values: bool) -> Result<CallTable> 
     .map(|((row, counters), function)| FunctionCalls {
         name: function.label(),
         module: function.module.clone(),
+        address: function.address,
         arguments: counters.into_iter().filter(|it| it.calls > 0).map(Frequent::finish).collect(),
         ..row
     })
@@ -163,7 +169,17 @@ fn traced_calls<'db>(db: &'db dyn Db, view: View<'db>) -> Option<Arc<CallTable>>
         ..Question::default()
     };
     let trace = Trace::open(db, file, Some(&[]), &question, Style::Short).ok()?;
-    tabulate(db, &trace, true).ok().map(Arc::new)
+    let mut table = tabulate(db, &trace, true).ok()?;
+
+    let locations = &loaded(db, view.source(db)).ok()?.profile.locations;
+    let by_address: FxHashMap<_, _> = locations.iter().map(|(id, it)| (it.offset.0, id)).collect();
+    let frames = frames(db, view.source(db), Detail::Lines).ok()?;
+    for row in &mut table.functions {
+        let outermost = by_address.get(&row.address).and_then(|&id| frames.chain(id).last());
+        row.entry = (outermost.and_then(|frame| frame.position))
+            .map(|at| SourceLine { path: frames.file(at.file).path.clone(), line: at.line });
+    }
+    Some(Arc::new(table))
 }
 
 #[cfg(test)]

@@ -67,10 +67,10 @@ impl Calls {
             Some(name) => out.extend_from_slice(name.as_bytes()),
             None => prefixed_hex(out, call.function.address),
         }
-        let Some(format) = event.format else { return };
-        if format.field("args").is_some() {
+        if !call.frame.registers().is_empty() {
             arguments(out, call);
         }
+        let Some(format) = event.format.filter(|it| it.name == "func_repeats") else { return };
         let number = |name| format.field(name)?.number(event.record);
         if let Some(count) = number("count")
             && let Some((high, low)) = number("top_delta_ts").zip(number("bottom_delta_ts"))

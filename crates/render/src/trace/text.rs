@@ -184,14 +184,15 @@ impl Lines {
     }
 }
 
-/// Interrupts off, rescheduling due, the kind of interrupt, preemption depth, migration depth.
+/// Interrupts off, rescheduling due (or lazily), the kind of interrupt, and the depths to
+/// which preemption and migration are disabled.
 #[inline]
 fn context(Common { flags, preempt_count, .. }: Common) -> [u8; 5] {
     let depth = |count: u8| b".123456789abcdef"[usize::from(count & 15)];
     let flags = usize::from(flags);
     [
-        b".dXd"[flags & 3],
-        b".N"[flags >> 2 & 1],
+        b".d"[flags & 1],
+        b".LNN"[flags >> 1 & 3],
         b".hsH"[flags >> 3 & 3],
         depth(preempt_count),
         depth(preempt_count >> 4),

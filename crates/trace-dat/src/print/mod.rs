@@ -73,6 +73,9 @@ impl Kernel {
         let writer = Writer { kernel: self, scope: Scope { record, endian: self.layout.endian } };
         let start = out.len();
         match (style, short) {
+            (Style::Raw, Some(Short::BinaryPrint)) => {
+                return writer.fields(out, format, None, true);
+            }
             (Style::Raw, _) => return writer.fields(out, format, program.as_ref(), true),
             (Style::Short, Some(short)) | (_, Some(short @ Short::BinaryPrint)) => {
                 match short.write(out, writer, format) {

@@ -15,6 +15,9 @@ impl<'a> Writer<'a> {
         with_addresses: bool,
     ) {
         let steps = program.into_iter().flat_map(Program::steps).enumerate();
+        // trace-cmd uses no more conversions once it has used the one that ends the format.
+        let end =
+            program.map(|it| &it.template).filter(|it| it.tail.is_empty()).map(|it| it.parts.len());
         let mut next = 0;
         for field in format.own_fields() {
             out.push(b' ');
@@ -22,7 +25,7 @@ impl<'a> Writer<'a> {
             out.push(b'=');
             // A field may be printed twice. The conversion after the last one used is meant.
             let converts = |(_, step): &(usize, Step<'_>)| {
-                field.is_scalar() && step.argument.as_field() == Some(field)
+                field.is_scalar() && Some(next) != end && step.argument.as_field() == Some(field)
             };
             let Some((index, step)) = steps.clone().skip(next).chain(steps.clone()).find(converts)
             else {
@@ -55,12 +58,15 @@ impl<'a> Writer<'a> {
         if !field.is_scalar() {
             let bytes = field.bytes(record)?;
             let text = until_nul(bytes);
-            let may_be_text =
-                ["char", "u8", "s8"].iter().any(|name| field.type_name.contains(name));
-            if may_be_text
-                && text.iter().all(|it| it.is_ascii_graphic() || it.is_ascii_whitespace())
-            {
+            let is_printable =
+                text.iter().all(|it| it.is_ascii_graphic() || it.is_ascii_whitespace());
+            // Bytes that only start like text are data.
+            let is_padded = !text.is_empty() && bytes[text.len()..].iter().all(|&it| it == 0);
+            let is_bytes = field.type_name.ends_with("u8") || field.type_name.ends_with("s8");
+            if is_printable && (field.type_name.contains("char") || is_bytes && is_padded) {
                 out.extend_from_slice(text);
+            } else if field.size == 0 && !field.has_brackets {
+                out.push(b'0');
             } else {
                 out.extend_from_slice(b"ARRAY[");
                 hex_bytes(out, bytes.iter().copied().filter(|_| field.size > 0), b", ");
