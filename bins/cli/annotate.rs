@@ -82,6 +82,7 @@ impl Annotate {
             limit: output.limit.or(is_summary.then_some(15)).filter(|&limit| limit > 0),
         };
         let selection = self.samples.selection(db)?;
+        db.download_sources(&selection)?;
         let annotation = db.annotate(&selection, &request)?;
         Ok(print(&annotation.overview.warnings, |out| match output.format {
             Format::Text => text::annotation(out, &terminal, &annotation),
@@ -98,6 +99,7 @@ impl Annotate {
             Some(binary) => db.binary_listing(binary, &request)?,
             None => {
                 let selection = self.samples.selection(db)?;
+                db.download_sources(&selection)?;
                 db.listing(&selection, &request)?
             }
         };

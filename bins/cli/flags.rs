@@ -65,7 +65,7 @@ impl Threads {
 impl Samples {
     pub(crate) fn selection(&self, db: &mut Database) -> anyhow::Result<Selection> {
         self.inputs.iter().try_for_each(|path| spool_if_stream(db, path))?;
-        Ok(Selection {
+        let selection = Selection {
             recordings: self.inputs.clone(),
             time: self.threads.time.clone(),
             skid: self.skid.map(|instructions| instructions > 0),
@@ -74,7 +74,9 @@ impl Samples {
                 dsos: self.dsos.clone(),
                 ..self.threads.filter()
             },
-        })
+        };
+        db.download_binaries(&selection)?;
+        Ok(selection)
     }
 }
 
@@ -92,6 +94,9 @@ pub(crate) fn spool_if_stream(db: &mut Database, path: &Path) -> anyhow::Result<
 #[derive(clap::Args)]
 #[command(next_help_heading = "Finding files")]
 pub(crate) struct Search {
+    /// Look by build id in this folder, perf archive, tarball or .deb; may be repeated
+    #[arg(long, value_name = "PATH", value_parser = existing_path)]
+    search: Vec<PathBuf>,
     /// Look for the recorded files under this folder
     #[arg(long, value_name = "DIR")]
     symfs: Option<PathBuf>,
@@ -114,6 +119,7 @@ impl Search {
     pub(crate) fn database(&self) -> ManuallyDrop<Database> {
         let defaults = Config::for_user();
         let config = Config {
+            search: self.search.clone(),
             symfs: self.symfs.clone(),
             vmlinux: self.vmlinux.clone(),
             kallsyms: self.kallsyms.clone(),
@@ -124,6 +130,10 @@ impl Search {
         };
         ManuallyDrop::new(Database::new(config, crate::progress::task()))
     }
+}
+
+fn existing_path(text: &str) -> std::io::Result<PathBuf> {
+    Path::new(text).canonicalize()
 }
 
 fn source_map(text: &str) -> Result<(PathBuf, PathBuf), &'static str> {

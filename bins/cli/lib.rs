@@ -3,6 +3,7 @@
 //! They live in a library so that `heatline` can call each in-process. This is no public API.
 
 mod annotate;
+mod binaries;
 mod btf_dump;
 mod flags;
 mod front_door;
@@ -18,6 +19,7 @@ use std::io::ErrorKind;
 use std::process::ExitCode;
 
 pub use annotate::Annotate;
+pub use binaries::Binaries;
 pub use btf_dump::BtfDump;
 pub use front_door::Heatline;
 pub use insn_trace::InsnTrace;

@@ -82,7 +82,9 @@ fn without_debug_info_there_are_symbols_and_a_remedy() {
     let objcopy = |arguments: &[&str]| {
         run(Command::new("objcopy").args(arguments).current_dir(&folder)).success().len()
     };
-    objcopy(&["--only-keep-debug", "ledger", "kept"]);
+    let elsewhere = tempfile::tempdir().unwrap();
+    let kept = elsewhere.path().join("kept");
+    objcopy(&["--only-keep-debug", "ledger", kept.to_str().unwrap()]);
     objcopy(&["--strip-debug", "ledger"]);
     let report = json("prof-report", &folder, &["--sort", "srcline"]);
     assert_eq!(
@@ -91,6 +93,7 @@ fn without_debug_info_there_are_symbols_and_a_remedy() {
     );
     assert!(report["warnings"][0].as_str().unwrap().contains("build with -g"));
 
+    fs::copy(kept, folder.path().join("kept")).unwrap();
     objcopy(&["--add-gnu-debuglink=kept", "ledger"]);
     assert_eq!(json("prof-report", &folder, &[""; 0])["rows"][0]["symbol"], "divide");
 }
@@ -101,12 +104,13 @@ fn perfs_build_id_cache_outlives_the_binary() {
     let notes =
         run(Command::new("readelf").args(["-n", "ledger"]).env("LC_ALL", "C").current_dir(&folder));
     let id = notes.success().split_once("Build ID: ").unwrap().1.lines().next().unwrap();
-    let entry = folder.path().join(format!("cache/.build-id/{}/{}", &id[..2], &id[2..]));
+    let cache = tempfile::tempdir().unwrap();
+    let entry = cache.path().join(format!(".build-id/{}/{}", &id[..2], &id[2..]));
     fs::create_dir_all(&entry).unwrap();
     fs::rename(folder.path().join("ledger"), entry.join("elf")).unwrap();
     assert!(json("prof-report", &folder, &[""; 0])["rows"][0]["symbol"].is_null());
     assert_eq!(
-        json("prof-report", &folder, &["--buildid-dir", "cache"])["rows"][0]["symbol"],
+        json("prof-report", &folder, &["--buildid-dir", cache.path().to_str().unwrap()])["rows"][0]["symbol"],
         "divide"
     );
 }

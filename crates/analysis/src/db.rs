@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 
 use heatline_base::{FxHashMap, Task};
 use heatline_debug_info::host::RunningSymbols;
+use heatline_debug_info::locate::debuginfod::Servers;
 use salsa::{Durability, Setter};
 
 use crate::files::File;
@@ -23,6 +24,11 @@ pub struct Config {
     pub source_maps: Vec<(PathBuf, PathBuf)>,
     /// The user's own folders, in which moved binaries and sources are looked for.
     pub workspace: Vec<PathBuf>,
+    /// Folders and archives in which binaries and debug files are looked for by build id.
+    pub search: Vec<PathBuf>,
+    /// The cache that archives are unpacked to.
+    pub archives: Option<PathBuf>,
+    pub debuginfod: Option<Servers>,
     /// The snapshot cache. With none, snapshots are neither taken nor used.
     pub snapshots: Option<PathBuf>,
     /// The database serves an editor, and so outlives the files that it reads.
@@ -36,14 +42,24 @@ impl Config {
         Config {
             build_id_cache: std::env::home_dir().map(|home| home.join(".debug")),
             snapshots: crate::snapshot_folder().filter(|_| keeps_snapshots),
+            archives: cache_home().map(|caches| caches.join("heatline/archives/v1")),
+            debuginfod: Servers::from_environment(cache_home().as_deref()),
             ..Config::default()
         }
     }
 }
 
+pub(crate) fn cache_home() -> Option<PathBuf> {
+    let stated = std::env::var_os("XDG_CACHE_HOME").map(PathBuf::from);
+    stated.filter(|it| it.is_absolute()).or_else(|| Some(std::env::home_dir()?.join(".cache")))
+}
+
 #[salsa::input(singleton)]
 pub(crate) struct Settings {
     pub(crate) config: Config,
+    /// Warnings from outside any query.
+    #[default]
+    notices: Vec<String>,
 }
 
 #[salsa::db]
@@ -56,11 +72,17 @@ pub(crate) trait Db: salsa::Database {
 pub(crate) struct Shared {
     pub(crate) files: Mutex<FxHashMap<PathBuf, File>>,
     pub(crate) task: Task,
+    pub(crate) downloader: Arc<Mutex<Option<crate::Downloader>>>,
+    pub(crate) indexes: crate::code::Indexes,
     pub(crate) running_kernel: OnceLock<Arc<RunningSymbols>>,
 }
 
 pub(crate) fn config(db: &dyn Db) -> &Config {
     Settings::get(db).config(db)
+}
+
+pub(crate) fn notices(db: &dyn Db) -> &[String] {
+    Settings::get(db).notices(db)
 }
 
 /// A clone is a handle to the same database, for another thread. A change waits until all other
@@ -118,6 +140,14 @@ impl Database {
         if *self.config() != config {
             self.interrupt();
             Settings::get(self).set_config(self).to(config);
+        }
+    }
+
+    /// Adds to the warnings of every answer.
+    pub(crate) fn add_notices(&mut self, more: Vec<String>) {
+        if !more.is_empty() {
+            let all = [notices(self), &more].concat();
+            Settings::get(self).set_notices(self).to(all);
         }
     }
 

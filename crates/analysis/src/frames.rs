@@ -133,12 +133,11 @@ pub(crate) fn frames<'db>(db: &'db dyn Db, source: Source<'db>, detail: Detail) 
     let origins = &crate::recording::recorded(db, source.recordings(db))?.origins;
     let folders: Vec<_> =
         origins.first().and_then(|origin| origin.folder.clone()).into_iter().collect();
-    let binary = |module: Id<Module>| Some(loaded.code(module)?.image()?.binary().path());
     let recorded: Vec<_> = builder
         .paths
         .values()
         .zip(&builder.owners)
-        .map(|(path, &module)| (&**path, binary(module)))
+        .map(|(path, &module)| (&**path, loaded.code(module)))
         .collect();
     let (files, renumbered) = sources::locate(db, &recorded, &folders);
 

@@ -15,6 +15,7 @@ mod btf;
 mod code;
 mod db;
 mod discover;
+mod downloads;
 mod error;
 mod executed;
 mod files;
@@ -33,6 +34,7 @@ mod views;
 
 pub use db::{Config, Database};
 pub use discover::{Discovery, FoundRecording, is_named_like_recording};
+pub use downloads::{Download, Downloader};
 pub use error::{Error, Result};
 pub use executed::{
     Call, Callee, InsnEvent, InsnRequest, InsnWriter, Launch, Moment, Note, TracedFrame,

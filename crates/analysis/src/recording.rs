@@ -10,7 +10,7 @@ use heatline_perf_data::PerfData;
 use heatline_profile::perf::{Timeline, fold};
 use heatline_profile::{Machine, Profile, UnwindInfo};
 
-use crate::code::{self, kernel};
+use crate::code::{self, Clues, kernel};
 use crate::db::Db;
 use crate::files::{self, File};
 use crate::selection::Recordings;
@@ -31,6 +31,7 @@ pub(crate) struct Origin {
     /// Unknown for a pipe.
     pub(crate) written: Option<SystemTime>,
     pub(crate) kernel_symbols: Option<code::EmbeddedSymbols>,
+    pub(crate) clues: Clues,
 }
 
 impl Origin {
@@ -43,6 +44,7 @@ impl Origin {
             folder,
             written: on_disk.map(|stamp| stamp.modified),
             kernel_symbols: None,
+            clues: Clues::default(),
         }
     }
 }
@@ -98,8 +100,9 @@ fn read_perf_data(db: &dyn Db, file: File, time: Option<&TimeRange>) -> Result<(
     let data = open_perf_data(db, file)?;
     kernel::prefetch_symbols(db, &data);
     let task = &db.shared().task;
-    let timeline = Timeline::read(&data, task);
-    let origin = Origin::new(db, file, timeline.machine.clone());
+    let mut timeline = Timeline::read(&data, task);
+    let mut origin = Origin::new(db, file, timeline.machine.clone());
+    origin.clues = Clues::gather(db, (file, &origin), &data, &mut timeline);
 
     let needs_unwinding = data.events.iter().any(|event| event.attr.copies_user_stack());
     let images: Vec<_> = (timeline.modules.values().filter(|_| needs_unwinding))

@@ -25,13 +25,7 @@ const CAPACITY: u64 = 2 << 30;
 
 /// The user's snapshot cache. Its last part is the version of the layout.
 pub fn snapshot_folder() -> Option<PathBuf> {
-    let stated = std::env::var_os("XDG_CACHE_HOME").map(PathBuf::from);
-    let caches = stated.filter(|it| it.is_absolute());
-    Some(
-        caches
-            .or_else(|| Some(std::env::home_dir()?.join(".cache")))?
-            .join("heatline/snapshots/v1"),
-    )
+    Some(crate::db::cache_home()?.join("heatline/snapshots/v1"))
 }
 
 /// Empties the user's snapshot cache, and returns how many bytes that freed.

@@ -1,6 +1,6 @@
-//! Unpacking compressed sections.
+//! Unpacking compressed sections and files.
 
-use std::io::Read;
+use std::io::{self, Read};
 
 use object::{CompressedData, CompressionFormat};
 
@@ -34,8 +34,20 @@ pub(crate) fn unpack_section(section: CompressedData<'_>) -> Option<Vec<u8>> {
     (unpacked.len() as u64 == size).then_some(unpacked)
 }
 
-pub(crate) fn unpack_xz(packed: &[u8]) -> Option<Vec<u8>> {
+/// The contents of a gzip, xz, zstd or bzip2 stream. `None` for anything else.
+pub(crate) fn decoder(packed: &[u8]) -> Option<impl Read> {
+    let decoder: Box<dyn Read> = match packed {
+        [0x1f, 0x8b, ..] => Box::new(flate2::bufread::MultiGzDecoder::new(packed)),
+        [0xfd, b'7', b'z', b'X', b'Z', ..] => Box::new(lzma_rust2::XzReader::new(packed, true)),
+        [0x28, 0xb5, 0x2f, 0xfd, ..] => Box::new(zstd::Decoder::with_buffer(packed).ok()?),
+        [b'B', b'Z', b'h', ..] => Box::new(bzip2::bufread::MultiBzDecoder::new(packed)),
+        _ => return None,
+    };
+    Some(decoder.take(limit(packed)))
+}
+
+/// `None` for a file that is not compressed.
+pub(crate) fn unpack_file(packed: &[u8]) -> Option<io::Result<Vec<u8>>> {
     let mut unpacked = Vec::new();
-    lzma_rust2::XzReader::new(packed, true).take(limit(packed)).read_to_end(&mut unpacked).ok()?;
-    Some(unpacked)
+    Some(decoder(packed)?.read_to_end(&mut unpacked).map(|_| unpacked))
 }

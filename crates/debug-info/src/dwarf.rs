@@ -5,8 +5,9 @@ use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
 use gimli::{DebugInfoOffset, EndianSlice, RunTimeEndian, SectionId};
-use heatline_base::{Endian, FileAddress, parallel};
+use heatline_base::{Endian, FileAddress, FxHashSet, parallel};
 
+use crate::split::Companions;
 use crate::{Elf, Symbolizer};
 
 pub(crate) type Reader<'a> = EndianSlice<'a, RunTimeEndian>;
@@ -26,14 +27,22 @@ pub(crate) const LINE_SECTIONS: [SectionId; 10] = [
     SectionId::DebugStrOffsets,
 ];
 
+/// Address ranges in order, each with its unit.
+type UnitRanges = Vec<(Range<FileAddress>, DebugInfoOffset)>;
+
 pub struct DebugInfo {
     pub(crate) elf: Arc<Elf>,
-    units: OnceLock<Vec<(Range<FileAddress>, DebugInfoOffset)>>,
+    pub(crate) companions: Companions,
+    listed: OnceLock<UnitRanges>,
+    unlisted: OnceLock<UnitRanges>,
+    /// In this file, and in its supplement.
+    unit_starts: [OnceLock<Vec<usize>>; 2],
 }
 
 impl DebugInfo {
-    pub(crate) fn new(elf: Arc<Elf>) -> Option<DebugInfo> {
-        elf.has_section(".debug_info").then(|| DebugInfo { elf, units: OnceLock::new() })
+    pub(crate) fn new(elf: Arc<Elf>, companions: Companions) -> Option<DebugInfo> {
+        let (listed, unlisted, unit_starts) = Default::default();
+        elf.has_debug_info().then(|| DebugInfo { elf, companions, listed, unlisted, unit_starts })
     }
 
     pub fn symbolizer(&self) -> Symbolizer<'_> {
@@ -42,49 +51,107 @@ impl DebugInfo {
 
     /// Unpacks what [`Self::symbolizer`] will read, on all cores.
     pub fn unpack(&self) {
-        let packed: Vec<_> =
-            LINE_SECTIONS.iter().filter(|id| self.elf.is_compressed(id.name())).collect();
-        parallel::map(&packed, |id| self.elf.section(id.name()));
+        let files = [&*self.elf].into_iter().chain(&self.companions.supplement);
+        let packed: Vec<_> = files
+            .flat_map(|elf| LINE_SECTIONS.map(|id| (elf, id.name())))
+            .filter(|(elf, name)| elf.is_compressed(name))
+            .collect();
+        parallel::map(&packed, |(elf, name)| elf.section(name));
     }
 
     /// The wanted sections, with the others left empty so that they stay packed.
     pub(crate) fn dwarf(&self, wanted: &[SectionId]) -> Dwarf<'_> {
-        let Ok(dwarf) = Dwarf::load(|id| {
-            Ok::<_, Infallible>(reader(
-                &self.elf,
-                if wanted.contains(&id) { id.name() } else { "" },
-            ))
-        });
+        let load = |elf| sections(elf, |id| wanted.contains(&id).then(|| id.name()));
+        let mut dwarf = load(&self.elf);
+        if let Some(supplement) = &self.companions.supplement {
+            dwarf.set_sup(load(supplement));
+        }
         dwarf
     }
 
-    /// The offset of the unit that `.debug_aranges` lists for an address. Work on different units
-    /// shares little, so this is the way to divide it among threads.
+    /// The offset of the unit that covers an address. Work on different units shares little, so
+    /// this is the way to divide it among threads.
     pub fn unit_at(&self, address: FileAddress) -> Option<usize> {
-        let units = self.units.get_or_init(|| self.listed_units());
-        let (range, unit) =
-            units[..units.partition_point(|(range, _)| range.start <= address)].last()?;
-        range.contains(&address).then_some(unit.0)
+        let search = |units: &UnitRanges| {
+            let (range, unit) =
+                units[..units.partition_point(|(range, _)| range.start <= address)].last()?;
+            range.contains(&address).then_some(unit.0)
+        };
+        let listed = self.listed.get_or_init(|| self.listed_units());
+        search(listed).or_else(|| search(self.unlisted.get_or_init(|| self.unlisted_units(listed))))
     }
 
-    fn listed_units(&self) -> Vec<(Range<FileAddress>, DebugInfoOffset)> {
+    /// The offset of the unit that holds the entry at `offset`.
+    pub fn unit_containing(&self, offset: usize, in_supplement: bool) -> Option<usize> {
+        let starts = self.unit_starts(in_supplement);
+        starts[..starts.partition_point(|&start| start <= offset)].last().copied()
+    }
+
+    pub(crate) fn unit_starts(&self, in_supplement: bool) -> &[usize] {
+        self.unit_starts[usize::from(in_supplement)].get_or_init(|| {
+            let dwarf = self.dwarf(&[SectionId::DebugInfo]);
+            let file = if in_supplement { dwarf.sup() } else { Some(&dwarf) };
+            file.into_iter().flat_map(headers).map(|header| header.offset().0).collect()
+        })
+    }
+
+    fn listed_units(&self) -> UnitRanges {
         let mut units = Vec::new();
         let mut headers = self.dwarf(&[SectionId::DebugAranges]).debug_aranges.headers();
         while let Ok(Some(header)) = headers.next() {
             let mut entries = header.entries();
             while let Ok(Some(entry)) = entries.next() {
-                let gimli::Range { begin, end } = entry.range();
-                // The linker leaves the code that it discards at address zero.
-                if begin != 0 && begin < end {
-                    units.push((FileAddress(begin)..FileAddress(end), header.debug_info_offset()));
-                }
+                units.push((entry.range(), header.debug_info_offset()));
             }
         }
+        self.in_order(units)
+    }
+
+    /// Those that `.debug_aranges` leaves out, as all of clang's.
+    fn unlisted_units(&self, listed: &UnitRanges) -> UnitRanges {
+        let listed: FxHashSet<_> = listed.iter().map(|(_, unit)| unit.0).collect();
+        let dwarf = self.dwarf(&LINE_SECTIONS);
+        let unlisted: Vec<_> =
+            self.unit_starts(false).iter().filter(|unit| !listed.contains(unit)).collect();
+        let ranges = parallel::map(&unlisted, |&&offset| {
+            let offset = DebugInfoOffset(offset);
+            let unit = dwarf.unit(dwarf.unit_header(offset).ok()?).ok()?;
+            let mut ranges = dwarf.unit_ranges(&unit).ok()?;
+            Some(std::iter::from_fn(|| Some((ranges.next().ok()??, offset))).collect::<Vec<_>>())
+        });
+        self.in_order(ranges.into_iter().flatten().flatten().collect())
+    }
+
+    fn in_order(&self, units: Vec<(gimli::Range, DebugInfoOffset)>) -> UnitRanges {
+        // The linker leaves the code that it discards at address zero.
+        let lowest = u64::from(!self.elf.placement.is_needed());
+        let mut units: UnitRanges = (units.into_iter())
+            .filter(|(range, _)| (lowest..range.end).contains(&range.begin))
+            .map(|(range, unit)| (FileAddress(range.begin)..FileAddress(range.end), unit))
+            .collect();
         // An inline function that several units emitted belongs to the first, whose copy was kept.
         units.sort_unstable_by_key(|(range, unit)| (range.start, *unit));
         units.dedup_by_key(|(range, _)| range.start);
         units
     }
+}
+
+/// The units of `.debug_info`, up to the first that is damaged.
+pub(crate) fn headers<'a>(
+    dwarf: &Dwarf<'a>,
+) -> impl Iterator<Item = gimli::UnitHeader<Reader<'a>>> + use<'a> {
+    let mut headers = dwarf.units();
+    std::iter::from_fn(move || headers.next().ok()?)
+}
+
+/// The sections that `name` gives a name to.
+pub(crate) fn sections<'a>(
+    elf: &'a Elf,
+    name: impl Fn(SectionId) -> Option<&'static str>,
+) -> Dwarf<'a> {
+    let Ok(dwarf) =
+        Dwarf::load(|id| Ok::<_, Infallible>(reader(elf, name(id).unwrap_or_default())));
+    dwarf
 }
 
 /// An absent or damaged section reads as empty.

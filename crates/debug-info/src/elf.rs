@@ -7,10 +7,11 @@ use std::sync::OnceLock;
 use heatline_base::{Arch, BuildId, Bytes, Endian, FileAddress, FileOffset, text_until_nul};
 use object::{
     Architecture, CompressedFileRange, CompressionFormat, Object, ObjectSection, ObjectSegment,
-    SectionKind,
+    SectionIndex, SectionKind,
 };
 
 use crate::compression::unpack_section;
+use crate::relocatable::Placement;
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("not a readable ELF file ({0})")]
@@ -25,6 +26,8 @@ pub struct Elf {
     pub build_id: Option<BuildId>,
     /// The name and CRC of the separate debug file.
     pub(crate) debug_link: Option<(String, u32)>,
+    pub(crate) placement: Placement,
+    has_code: bool,
     segments: Vec<Segment>,
     sections: Vec<Section>,
 }
@@ -36,6 +39,7 @@ struct Segment {
 }
 
 struct Section {
+    index: SectionIndex,
     name: String,
     addresses: Range<FileAddress>,
     is_code: bool,
@@ -46,7 +50,9 @@ struct Section {
 impl Elf {
     pub fn parse(path: &Path, bytes: Bytes) -> Result<Elf, ElfError> {
         let file = object::File::parse(&*bytes).map_err(ElfError)?;
-        let sections: Vec<Section> = file.sections().filter_map(Section::new).collect();
+        let placement = Placement::of(&file);
+        let sections: Vec<Section> =
+            file.sections().filter_map(|section| Section::new(section, &placement)).collect();
         let has_code = file.sections().any(|section| section.kind() == SectionKind::Text);
         let debug_link = file.gnu_debuglink().ok().flatten();
         Ok(Elf {
@@ -67,6 +73,8 @@ impl Elf {
                 true => file.segments().map(Segment::as_stated).collect(),
                 false => Segment::as_linked(&file),
             },
+            has_code: has_code || sections.is_empty(),
+            placement,
             sections,
             bytes,
         })
@@ -82,6 +90,20 @@ impl Elf {
 
     pub(crate) fn object(&self) -> object::File<'_> {
         object::File::parse(&*self.bytes).expect("these bytes were parsed when the file was opened")
+    }
+
+    /// A separate debug file has none.
+    pub fn has_code(&self) -> bool {
+        self.has_code
+    }
+
+    pub fn has_debug_info(&self) -> bool {
+        self.has_section(".debug_info")
+    }
+
+    /// Whether a kernel module's code lies at its addresses here, counted from the module's start.
+    pub fn is_laid_out_as_loaded(&self) -> bool {
+        self.placement.is_needed() && !self.placement.is_uncertain
     }
 
     /// The lowest address that is loaded.
@@ -143,10 +165,18 @@ impl Elf {
     fn contents<'a>(&self, section: &'a Section) -> Option<&'a Bytes> {
         let load = || {
             let stored = section.stored.data(&*self.bytes).ok()?;
-            match stored.format {
-                CompressionFormat::None => Some(self.bytes.slice_ref(stored.data)),
-                _ => unpack_section(stored).map(Bytes::from),
+            let contents = match stored.format {
+                CompressionFormat::None => self.bytes.slice_ref(stored.data),
+                _ => unpack_section(stored)?.into(),
+            };
+            if !self.placement.is_needed()
+                || !(section.is_code || section.name.starts_with(".debug_"))
+            {
+                return Some(contents);
             }
+            let mut contents = Vec::from(contents);
+            self.placement.relocate(&self.object(), section.index, &mut contents);
+            Some(contents.into())
         };
         section.contents.get_or_init(load).as_ref()
     }
@@ -154,11 +184,12 @@ impl Elf {
 
 impl Section {
     /// `None` for a section that has no bytes in the file.
-    fn new(section: object::Section<'_, '_>) -> Option<Section> {
+    fn new(section: object::Section<'_, '_>, placement: &Placement) -> Option<Section> {
         let stored =
             section.compressed_file_range().ok().filter(|range| range.compressed_size > 0)?;
-        let start = FileAddress(section.address());
+        let start = FileAddress(section.address()) + placement.shift(section.index());
         Some(Section {
+            index: section.index(),
             name: section.name().ok()?.replacen(".zdebug_", ".debug_", 1),
             addresses: start..start + section.size(),
             is_code: section.kind() == SectionKind::Text,

@@ -3,31 +3,34 @@
 use heatline_base::{Arch, FileAddress};
 use object::{Object, ObjectSection, ObjectSymbol, SectionFlags, SymbolKind};
 
-use crate::compression::unpack_xz;
+use crate::compression::unpack_file;
 use crate::{Binding, Elf, SymbolTableBuilder};
 
 /// Adds `.symtab`, `.dynsym`, and the table that `.gnu_debugdata` keeps for a stripped file.
 pub(crate) fn add_code_symbols(elf: &Elf, table: &mut SymbolTableBuilder) {
-    add_tables(&elf.object(), elf.arch, table);
+    add_tables(&elf.object(), elf, table);
     if let Some(packed) = elf.section(".gnu_debugdata")
-        && let Some(unpacked) = unpack_xz(packed)
+        && let Some(Ok(unpacked)) = unpack_file(packed)
         && let Ok(file) = object::File::parse(&*unpacked)
     {
-        add_tables(&file, elf.arch, table);
+        add_tables(&file, elf, table);
     }
 }
 
-fn add_tables(file: &object::File<'_>, arch: Option<Arch>, table: &mut SymbolTableBuilder) {
+fn add_tables(file: &object::File<'_>, elf: &Elf, table: &mut SymbolTableBuilder) {
     let mut code_ends = Vec::new();
     for section in file.sections() {
         code_ends.resize(section.index().0, None);
-        code_ends.push(is_code(&section).then(|| FileAddress(section.address()) + section.size()));
+        let start = FileAddress(section.address()) + elf.placement.shift(section.index());
+        code_ends.push(is_code(&section).then(|| start + section.size()));
     }
     for symbol in file.symbols().chain(file.dynamic_symbols()) {
-        let Some(&Some(section_end)) =
-            symbol.section_index().and_then(|index| code_ends.get(index.0))
-        else {
-            continue;
+        let address = elf.placement.address(&symbol);
+        let section_end = match symbol.section_index().and_then(|index| code_ends.get(index.0)) {
+            Some(&Some(end)) => end,
+            // What a module calls in the kernel.
+            None if elf.placement.is_needed() && symbol.is_undefined() => address + 1,
+            _ => continue,
         };
         let name = symbol.name_bytes().unwrap_or_default();
         // `$x` and its kin mark the kind of bytes on Arm and RISC-V; `.L` is an assembler's label.
@@ -35,8 +38,8 @@ fn add_tables(file: &object::File<'_>, arch: Option<Arch>, table: &mut SymbolTab
         if is_marker || symbol.kind() == SymbolKind::Section {
             continue;
         }
-        let thumb_bit = u64::from(arch == Some(Arch::Arm));
-        let start = FileAddress(symbol.address() & !thumb_bit);
+        let thumb_bit = u64::from(elf.arch == Some(Arch::Arm));
+        let start = FileAddress(address.0 & !thumb_bit);
         let binding = match (symbol.is_weak(), symbol.is_global()) {
             (true, _) => Binding::Weak,
             (_, true) => Binding::Global,
@@ -60,6 +63,6 @@ impl Elf {
     pub fn symbol_address(&self, name: &str) -> Option<FileAddress> {
         let file = self.object();
         let symbol = file.symbol_by_name(name)?;
-        Some(FileAddress(symbol.address()))
+        Some(self.placement.address(&symbol))
     }
 }

@@ -7,6 +7,7 @@ use heatline_base::FileAddress;
 use crate::code_regions::code_regions;
 use crate::elf_symbols::add_code_symbols;
 use crate::plt::plt_symbols;
+use crate::split::Companions;
 use crate::{CallFrames, DebugInfo, Elf, Symbol, SymbolTable, SymbolTableBuilder};
 
 pub struct Image {
@@ -21,10 +22,18 @@ pub struct Image {
 
 impl Image {
     pub fn new(binary: Elf, debug_file: Option<Elf>) -> Image {
+        Image::with_companions(binary, debug_file, Companions::default())
+    }
+
+    pub(crate) fn with_companions(
+        binary: Elf,
+        debug_file: Option<Elf>,
+        companions: Companions,
+    ) -> Image {
         let (binary, debug_file) = (Arc::new(binary), debug_file.map(Arc::new));
         let debug = debug_file.as_ref().unwrap_or(&binary);
         Image {
-            debug_info: DebugInfo::new(debug.clone()),
+            debug_info: DebugInfo::new(debug.clone(), companions),
             call_frames: CallFrames::new(binary.clone(), debug.clone()),
             symbols: OnceLock::new(),
             plt: OnceLock::new(),

@@ -7,6 +7,7 @@
 mod call_frames;
 mod code_regions;
 mod compression;
+mod contexts;
 mod declaration;
 mod demangle;
 mod dwarf;
@@ -14,9 +15,12 @@ mod elf;
 mod elf_symbols;
 pub mod host;
 mod image;
+pub mod jit;
 mod kallsyms;
 pub mod locate;
 mod plt;
+mod relocatable;
+mod split;
 mod symbolizer;
 mod symbols;
 
@@ -26,5 +30,6 @@ pub use dwarf::DebugInfo;
 pub use elf::{Elf, ElfError};
 pub use image::Image;
 pub use kallsyms::Kallsyms;
+pub use split::SupplementLink;
 pub use symbolizer::{Neighbourhood, SourceFrame, Symbolizer};
 pub use symbols::{Binding, Symbol, SymbolTable, SymbolTableBuilder};

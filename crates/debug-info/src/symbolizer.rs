@@ -4,13 +4,11 @@ use std::ops::Range;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use gimli::{DebugInfoOffset, Section};
+use addr2line::{LookupContinuation, LookupResult};
 use heatline_base::{FileAddress, FxHashMap};
 
 use crate::DebugInfo;
-use crate::dwarf::{Dwarf, LINE_SECTIONS, Reader};
-
-type Context<'a> = addr2line::Context<Reader<'a>>;
+use crate::contexts::{Context, Contexts};
 
 /// One function's position at an address.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -42,15 +40,14 @@ pub struct Neighbourhood {
 /// Remembers the units that it has parsed, so one thread should keep one for many addresses.
 pub struct Symbolizer<'a> {
     info: &'a DebugInfo,
-    /// By unit, with `None` for the whole file.
-    contexts: FxHashMap<Option<usize>, Option<Rc<Context<'a>>>>,
+    contexts: Contexts<'a>,
     /// By the place of the text in its context, which is never dropped before this map.
     files: FxHashMap<*const str, Arc<str>>,
 }
 
 impl<'a> Symbolizer<'a> {
     pub(crate) fn new(info: &'a DebugInfo) -> Self {
-        Symbolizer { info, contexts: FxHashMap::default(), files: FxHashMap::default() }
+        Symbolizer { info, contexts: Contexts::new(info), files: FxHashMap::default() }
     }
 
     /// The frames at `address`, innermost first. All but the last were inlined.
@@ -59,47 +56,74 @@ impl<'a> Symbolizer<'a> {
         address: FileAddress,
         neighbourhood: impl FnOnce() -> Option<Neighbourhood>,
     ) -> Vec<SourceFrame<'a>> {
-        let Some(context) = self.context(self.info.unit_at(address)) else { return Vec::new() };
-        let mut frames = self.stated_frames(&context, address);
+        let Some((context, mut frames)) = self.look_up(address) else { return Vec::new() };
         if frames.iter().any(|frame| frame.line.is_none())
             && let Some(Neighbourhood { block, function }) = neighbourhood()
         {
             let _ = self.borrow_lines(&context, address, block, &mut frames)
                 || self.borrow_lines(&context, address, function, &mut frames);
         }
+        // Some functions have nothing but line 0.
+        for frame in frames.iter_mut().filter(|frame| frame.line.is_none() && frame.file.is_some())
+        {
+            frame.line = declared(&context, address, frame);
+            frame.approximate = frame.line.is_some();
+        }
         frames
     }
 
     /// For each of [`Self::frames`], the line on which its function is declared.
     pub fn declared_lines(&mut self, address: FileAddress) -> Vec<Option<u32>> {
-        let Some(context) = self.context(self.info.unit_at(address)) else { return Vec::new() };
-        let unit = context.find_dwarf_and_unit(address.0).skip_all_loads();
-        let frames = self.stated_frames(&context, address);
-        frames
-            .iter()
-            .map(|frame| crate::declaration::declared_line(unit?, frame.instance?))
-            .collect()
+        let Some((context, frames)) = self.look_up(address) else { return Vec::new() };
+        frames.iter().map(|frame| declared(&context, address, frame)).collect()
     }
 
+    /// The frames as the debug info states them, and the context that could read them.
+    fn look_up(&mut self, address: FileAddress) -> Option<(Rc<Context<'a>>, Vec<SourceFrame<'a>>)> {
+        let unit = self.info.unit_at(address)?;
+        let mut context = self.contexts.narrow(unit)?;
+        let stated = self.stated_frames(&context, address).or_else(|| {
+            context = self.contexts.widen(unit)?;
+            self.stated_frames(&context, address)
+        });
+        let frames = match stated {
+            Some(frames) => frames,
+            // The line table can be sound where the entries are not.
+            None => vec![self.frame(Some(context.find_location(address.0).ok()??))],
+        };
+        Some((context, frames))
+    }
+
+    /// `None` if the entries cannot be read, as when they refer to a unit outside `context`.
     fn stated_frames(
         &mut self,
         context: &Context<'a>,
         address: FileAddress,
-    ) -> Vec<SourceFrame<'a>> {
+    ) -> Option<Vec<SourceFrame<'a>>> {
+        let mut lookup = context.find_frames(address.0);
+        let mut found = loop {
+            match lookup {
+                LookupResult::Output(found) => break found.ok()?,
+                LookupResult::Load { load, continuation } => {
+                    lookup = continuation.resume(self.contexts.split(&load));
+                }
+            }
+        };
         let mut frames = Vec::new();
-        let Ok(mut found) = context.find_frames(address.0).skip_all_loads() else { return frames };
-        while let Ok(Some(frame)) = found.next() {
-            let (file, line) = frame.location.map_or((None, None), |at| (at.file, at.line));
+        while let Some(frame) = found.next().ok()? {
             frames.push(SourceFrame {
                 function: frame.function.map(|function| function.name.slice()),
-                file: file
-                    .map(|file| self.files.entry(file).or_insert_with(|| file.into()).clone()),
-                line: line.filter(|&line| line != 0),
-                approximate: false,
                 instance: frame.dw_die_offset,
+                ..self.frame(frame.location)
             });
         }
-        frames
+        Some(frames)
+    }
+
+    fn frame(&mut self, location: Option<addr2line::Location<'_>>) -> SourceFrame<'a> {
+        let (file, line) = location.map_or((None, None), |at| (at.file, at.line));
+        let file = file.map(|file| self.files.entry(file).or_insert_with(|| file.into()).clone());
+        SourceFrame::stated(None, file, line.filter(|&line| line != 0))
     }
 
     /// Gives each frame that lacks a line the nearest one that the same frame has within `range`.
@@ -119,7 +143,7 @@ impl<'a> Symbolizer<'a> {
             rows.map(|(row, size, _)| address.0.clamp(row, row + size.saturating_sub(1))).collect();
         neighbours.sort_unstable_by_key(|&neighbour| (neighbour.abs_diff(address.0), neighbour));
         neighbours.into_iter().filter(|&neighbour| neighbour != address.0).any(|neighbour| {
-            let theirs = self.stated_frames(context, FileAddress(neighbour));
+            let theirs = self.stated_frames(context, FileAddress(neighbour)).unwrap_or_default();
             for (ours, theirs) in frames.iter_mut().rev().zip(theirs.into_iter().rev()) {
                 if ours.line.is_none() && theirs.line.is_some() && ours.instance == theirs.instance
                 {
@@ -129,38 +153,9 @@ impl<'a> Symbolizer<'a> {
             frames.iter().all(|frame| frame.line.is_some())
         })
     }
-
-    /// A context opens every unit that it is given, and libc or a kernel has thousands. So a unit
-    /// that refers to no other gets a context of its own.
-    fn context(&mut self, unit: Option<usize>) -> Option<Rc<Context<'a>>> {
-        if let Some(context) = self.contexts.get(&unit) {
-            return context.clone();
-        }
-        let dwarf = self.info.dwarf(&LINE_SECTIONS);
-        let open = |dwarf| Context::from_dwarf(dwarf).ok().map(Rc::new);
-        let context = match unit {
-            None => open(dwarf),
-            Some(unit) => isolate(dwarf, unit).map_or_else(|| self.context(None), open),
-        };
-        self.contexts.insert(unit, context.clone());
-        context
-    }
 }
 
-/// `dwarf` with only the unit at `offset`, unless that refers to others.
-fn isolate(mut dwarf: Dwarf<'_>, offset: usize) -> Option<Dwarf<'_>> {
-    let header = dwarf.unit_header(DebugInfoOffset(offset)).ok()?;
-    let abbreviations = dwarf.abbreviations(&header).ok()?;
-    // Compilers number their abbreviations from one without gaps.
-    abbreviations.get(1)?;
-    let mut attributes =
-        (1..).map_while(|code| abbreviations.get(code)).flat_map(|it| it.attributes());
-    if attributes.any(|attribute| attribute.form() == gimli::DW_FORM_ref_addr) {
-        return None;
-    }
-    let all = *dwarf.debug_info.reader();
-    dwarf.debug_info = all.range(offset..offset + header.length_including_self()).into();
-    dwarf.debug_aranges = all.range(0..0).into();
-    dwarf.abbreviations_cache.set::<Reader<'_>>(header.debug_abbrev_offset(), abbreviations);
-    Some(dwarf)
+fn declared(context: &Context<'_>, address: FileAddress, frame: &SourceFrame<'_>) -> Option<u32> {
+    let unit = context.find_dwarf_and_unit(address.0).skip_all_loads()?;
+    crate::declaration::declared_line(unit, frame.instance?)
 }

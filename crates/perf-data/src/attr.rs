@@ -43,6 +43,7 @@ pub struct Attr {
     pub(crate) sample_type: u64,
     pub(crate) read_format: u64,
     flags: u64,
+    clock: u32,
     pub(crate) branch_sample_type: u64,
     pub(crate) user_registers: u64,
     pub(crate) interrupt_registers: u64,
@@ -74,6 +75,7 @@ impl Attr {
             },
             branch_sample_type: word(72),
             user_registers: word(80),
+            clock: attr.at(92).and_then(|mut at| at.u32()).unwrap_or(0),
             interrupt_registers: word(96),
             kind: attr.u32()?,
         })
@@ -135,6 +137,15 @@ impl Attr {
     /// Whether the period is in nanoseconds.
     pub fn is_clock(&self) -> bool {
         self.kind == Attr::SOFTWARE && self.config <= 1
+    }
+
+    /// Whether its times are `CLOCK_MONOTONIC`, as with `perf record -k mono`.
+    pub fn uses_monotonic_clock(&self) -> bool {
+        self.flag(25) && self.clock == 1
+    }
+
+    pub fn counts_switches(&self) -> bool {
+        self.kind == Attr::SOFTWARE && self.config == 3
     }
 
     /// Whether the event exists only to carry side-band records.

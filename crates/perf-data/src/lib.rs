@@ -12,6 +12,7 @@ mod header;
 mod names;
 mod record;
 mod sample;
+mod simpleperf;
 mod stream;
 
 pub use attr::{Attr, Event, Events};
@@ -21,6 +22,7 @@ pub use hardware::{AuxRecord, Hardware};
 pub use header::PerfData;
 pub use record::{Comm, CpuMode, Fork, Ksymbol, Mmap, Origin, RawRecord, Record, kind};
 pub use sample::{Branch, Branches, ChainEntry, Counter, Registers, Sample};
+pub use simpleperf::{EmbeddedFile, EmbeddedSymbol};
 pub use stream::{Chunk, Scan};
 
 /// Why nothing can be read from a file.

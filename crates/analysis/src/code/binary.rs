@@ -4,12 +4,13 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use heatline_base::{Arch, BuildId, Bytes, FileAddress, FileOffset, parallel};
-use heatline_debug_info::locate::{Missing, SearchPaths};
+use heatline_debug_info::locate::{Missing, SearchPaths, containers, under};
 use heatline_debug_info::{Elf, FrameSection, Image, Neighbourhood, SourceFrame, Symbol, host};
 use heatline_disasm::{Body, Syntax};
-use heatline_profile::{Module, ModuleKind, RuleSection, UnwindInfo};
+use heatline_profile::{Machine, Module, ModuleKind, RuleSection, UnwindInfo};
 
-use super::{Code, Found, Problem, kernel};
+use super::search::{Beside, Disk, search_paths};
+use super::{Code, Found, Problem, Provenance, kernel};
 use crate::db::{Db, config};
 use crate::files;
 use crate::recording::Origin;
@@ -20,9 +21,18 @@ type Located = Result<Arc<Image>, Missing>;
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Lookup {
     Recorded(PathBuf),
+    /// In a container's image, or under the root of a process that still runs.
+    Contained {
+        path: PathBuf,
+        process_root: Option<PathBuf>,
+    },
     /// A file that the user named.
     Given(PathBuf),
     Vmlinux {
+        release: Option<String>,
+    },
+    KernelModule {
+        path: PathBuf,
         release: Option<String>,
     },
     RunningVdso,
@@ -32,54 +42,47 @@ pub(super) enum Lookup {
 struct Binary<'db> {
     lookup: Lookup,
     build_id: Option<BuildId>,
-    /// The recording's folder, to which the binary may have been copied.
-    beside: Option<PathBuf>,
+    beside: Beside,
 }
 
 #[salsa::tracked(no_eq, returns(clone), lru = 256)]
 fn binary<'db>(db: &'db dyn Db, binary: Binary<'db>) -> Located {
-    let (paths, id) =
-        (search_paths(db, binary.beside(db).as_deref()), binary.build_id(db).as_ref());
-    let open = &|path: &Path| files::read(db, path);
+    let (paths, disk) = (search_paths(db, binary.beside(db)), &Disk(db));
+    let id = binary.build_id(db).as_ref();
     let image = match binary.lookup(db) {
-        Lookup::Recorded(path) => paths.binary(path, id, open).or_else(|missing| {
-            let build_id_cache = config(db).snapshots.clone();
-            let snapshots = SearchPaths { build_id_cache, ..SearchPaths::default() };
-            snapshots.binary("".as_ref(), id, open).map_err(|_| missing)
-        }),
-        Lookup::Given(path) => paths.first_match([path.clone()], id, open),
+        Lookup::Recorded(path) => paths.binary(path, id, disk),
+        Lookup::Contained { path, process_root } => {
+            let roots = process_root.clone().into_iter().chain(containers::layers());
+            let mut roots = roots.filter(|root| under(root, path).exists());
+            let found =
+                |root| SearchPaths { symfs: Some(root), ..paths.clone() }.binary(path, id, disk);
+            roots.find_map(|root| found(root).ok()).ok_or(Missing::NotFound)
+        }
+        Lookup::Given(path) => paths.named(path, id, disk),
         Lookup::Vmlinux { release } => {
-            paths.vmlinux(release.as_deref(), id.ok_or(Missing::NotFound)?, open)
+            paths.vmlinux(release.as_deref(), id.ok_or(Missing::NotFound)?, disk)
+        }
+        Lookup::KernelModule { path, release } => {
+            paths.kernel_module(path, release.as_deref(), id, disk)
         }
         Lookup::RunningVdso => {
-            let vdso = host::vdso().and_then(|bytes| Elf::parse("[vdso]".as_ref(), bytes).ok());
+            let name = Path::new("[vdso]");
+            let vdso = host::vdso().and_then(|bytes| Elf::parse(name, bytes).ok());
             let is_same = |vdso: &Elf| {
                 id.is_none_or(|id| vdso.build_id.as_ref().is_some_and(|it| it.matches(id)))
             };
-            Ok(paths.with_debug_file(vdso.filter(is_same).ok_or(Missing::NotFound)?, open))
+            Ok(paths.with_debug_files(vdso.filter(is_same).ok_or(Missing::NotFound)?, name, disk))
         }
     };
     image.map(Arc::new)
 }
 
-pub(super) fn search_paths(db: &dyn Db, beside: Option<&Path>) -> SearchPaths {
-    let config = config(db);
-    let mut folders: Vec<_> =
-        beside.map(Path::to_owned).into_iter().chain(config.workspace.clone()).collect();
-    folders.dedup();
-    SearchPaths {
-        symfs: config.symfs.clone(),
-        build_id_cache: config.build_id_cache.clone(),
-        folders,
-    }
-}
-
 pub(super) fn locate(db: &dyn Db, lookup: Lookup, module: &Module, origin: &Origin) -> Located {
-    binary(db, Binary::new(db, lookup, module.build_id.clone(), origin.folder.clone()))
+    binary(db, Binary::new(db, lookup, module.build_id.clone(), Beside::of(origin)))
 }
 
 pub(crate) fn given_image(db: &dyn Db, path: &Path) -> Located {
-    binary(db, Binary::new(db, Lookup::Given(path.to_owned()), None, None))
+    binary(db, Binary::new(db, Lookup::Given(path.to_owned()), None, Beside::default()))
 }
 
 /// The binary of a module that a process mapped.
@@ -101,7 +104,14 @@ pub(crate) fn user_image(db: &dyn Db, module: &Module, origin: &Origin) -> Locat
                 Ok(image)
             }
         }
-        ModuleKind::File => recorded(),
+        ModuleKind::File => recorded().or_else(|missing| {
+            module.build_id.as_ref().ok_or(missing.clone())?;
+            let user =
+                origin.clues.users.get(&module.path).filter(|_| kernel::is_this_boot(origin));
+            let process_root = user.and_then(|&pid| containers::root_of(pid));
+            let lookup = Lookup::Contained { path: path.into(), process_root };
+            locate(db, lookup, module, origin).or(Err(missing))
+        }),
         _ => Err(Missing::NotFound),
     }
 }
@@ -112,11 +122,17 @@ pub(super) fn find(db: &dyn Db, module: &Module, origin: &Origin) -> Found {
         Err(missing) => missing,
     };
     let message = match missing {
+        Missing::NotFound if module.build_id.is_some() => format!(
+            "{} was not found; pass --search with a folder or perf archive that has it, or --symfs",
+            module.path
+        ),
         Missing::NotFound => {
             format!("{} was not found; pass --symfs with a copy of the recorded files", module.path)
         }
         Missing::Newer(_) => format!("{missing}; record again, or pass --symfs / to use it anyway"),
-        _ => format!("{missing}; record again, or pass --symfs with the recorded build"),
+        _ => {
+            format!("{missing}; record again, or pass --search or --symfs with the recorded build")
+        }
     };
     Found {
         code: None,
@@ -127,16 +143,16 @@ pub(super) fn find(db: &dyn Db, module: &Module, origin: &Origin) -> Found {
 pub(crate) struct ElfCode {
     image: Arc<Image>,
     /// For the kernel, what to add to a runtime address. Other files go by their segments.
-    shift: Option<u64>,
+    kernel: Option<(u64, Machine)>,
 }
 
 impl ElfCode {
     pub(crate) fn new(image: Arc<Image>) -> ElfCode {
-        ElfCode { image, shift: None }
+        ElfCode { image, kernel: None }
     }
 
-    pub(super) fn shifted(image: Arc<Image>, shift: u64) -> ElfCode {
-        ElfCode { image, shift: Some(shift) }
+    pub(super) fn shifted(image: Arc<Image>, shift: u64, origin: &Origin) -> ElfCode {
+        ElfCode { image, kernel: Some((shift, origin.machine.clone())) }
     }
 
     /// `decoded` keeps the last function, since addresses come in order.
@@ -156,8 +172,8 @@ impl ElfCode {
 
 impl Code for ElfCode {
     fn address_of(&self, offset: FileOffset) -> Option<FileAddress> {
-        match self.shift {
-            Some(shift) => Some(FileAddress(offset.0) + shift),
+        match self.kernel {
+            Some((shift, _)) => Some(FileAddress(offset.0) + shift),
             None => self.image.binary().address_of(offset),
         }
     }
@@ -209,6 +225,14 @@ impl Code for ElfCode {
 
     fn image(&self) -> Option<&Image> {
         Some(&self.image)
+    }
+
+    fn kernel_of(&self) -> Option<&Machine> {
+        self.kernel.as_ref().map(|(_, machine)| machine)
+    }
+
+    fn provenance(&self) -> Provenance<'_> {
+        Provenance::Elf(self.image.binary().path())
     }
 }
 

@@ -3,15 +3,16 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use heatline_base::{FileAddress, FileOffset};
+use heatline_base::{FileAddress, FileOffset, RuntimeAddress};
 use heatline_debug_info::host::{self, RunningSymbols};
 use heatline_debug_info::locate::Missing;
 use heatline_debug_info::{Kallsyms, Symbol, SymbolTable};
 use heatline_perf_data::{Feature, PerfData};
 use heatline_profile::{Anchor, Module};
 
-use super::binary::{ElfCode, Lookup, locate, search_paths};
-use super::{Code, Found, Problem};
+use super::binary::{ElfCode, Lookup, locate};
+use super::search::{Beside, search_paths};
+use super::{Code, Found, Problem, Provenance};
 use crate::db::{Db, config};
 use crate::files::{self, File};
 use crate::recording::Origin;
@@ -66,7 +67,7 @@ pub(super) fn core(
         Ok(image) => {
             match image.debug_file().unwrap_or(image.binary()).symbol_address(&anchor.symbol) {
                 Some(linked) => {
-                    let code = ElfCode::shifted(image, linked.0.wrapping_sub(anchor.address.0));
+                    let code = ElfCode::shifted(image, linked.0.wrapping_sub(anchor.address.0), origin);
                     if origin.kernel_symbols.as_ref().is_none_or(|it| it.agree_with(&code)) {
                         return Found::code(code);
                     }
@@ -88,7 +89,22 @@ pub(super) fn core(
     Found { problem: refusal.or(found.problem), ..found }
 }
 
-pub(super) fn module(db: &dyn Db, module: &Module, origin: &Origin) -> Found {
+pub(super) fn module(
+    db: &dyn Db,
+    module: &Module,
+    start: RuntimeAddress,
+    origin: &Origin,
+) -> Found {
+    let release = origin.machine.kernel_release.clone();
+    let lookup = Lookup::KernelModule { path: module.path.clone().into(), release };
+    let is_checkable =
+        module.build_id.is_some() || config(db).symfs.is_some() || is_this_boot(origin);
+    if is_checkable
+        && let Ok(image) = locate(db, lookup, module, origin)
+        && image.binary().is_laid_out_as_loaded()
+    {
+        return Found::code(ElfCode::shifted(image, start.0.wrapping_neg(), origin));
+    }
     from_list(db, origin, Some(module.name().trim_matches(['[', ']']).to_owned()))
 }
 
@@ -96,14 +112,13 @@ fn from_list(db: &dyn Db, origin: &Origin, module: Option<String>) -> Found {
     let saved = |path: &Path| saved_list(db, files::file(db, path)).clone();
     let cached = || {
         let id = origin.machine.kernel_build_id.as_ref()?;
-        search_paths(db, None).cached(id, &["kallsyms"]).find_map(|path| saved(&path).ok())
+        let mut paths = search_paths(db, &Beside::of(origin)).cached(id, &["kallsyms"]);
+        paths.find_map(|path| saved(&path).ok())
     };
     let list = match &config(db).kallsyms {
         Some(path) => match saved(path) {
             Ok(list) => List::Saved(list),
-            Err(message) => {
-                return Found { code: None, problem: Some(Problem { message, is_refusal: true }) };
-            }
+            Err(message) => return Found::refusal(message),
         },
         None if let Some(own) = &origin.kernel_symbols => List::Saved(own.list.clone()),
         None if is_this_boot(origin) => List::Running(running_symbols(db).clone()),
@@ -173,5 +188,9 @@ impl Code for ListedCode {
 
     fn symbols(&self) -> Box<dyn Iterator<Item = Symbol<'_>> + '_> {
         Box::new(self.table().into_iter().flat_map(SymbolTable::iter))
+    }
+
+    fn provenance(&self) -> Provenance<'_> {
+        Provenance::Kallsyms
     }
 }

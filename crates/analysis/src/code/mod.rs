@@ -2,18 +2,28 @@
 //! list or the recording itself.
 
 mod binary;
+mod clues;
 mod embedded;
+mod jit;
 pub(crate) mod kernel;
+mod provenance;
+mod search;
+mod simpleperf;
+mod source_copies;
 
 use std::sync::Arc;
 
 use heatline_base::{Arch, FileAddress, FileOffset};
 use heatline_debug_info::{Image, SourceFrame, Symbol};
 use heatline_disasm::{Body, Disassembler, Regions, Syntax};
-use heatline_profile::{Module, ModuleKind};
+use heatline_profile::{Machine, Module, ModuleKind};
 
 pub(crate) use self::binary::{ElfCode, Unwindable, given_image, user_image};
+pub(crate) use self::clues::Clues;
 pub(crate) use self::embedded::EmbeddedSymbols;
+pub(crate) use self::provenance::{Lack, Provenance};
+pub(crate) use self::search::{Indexes, warnings as search_warnings};
+pub(crate) use self::source_copies::{KernelTree, downloaded_source};
 use crate::db::Db;
 use crate::recording::Origin;
 
@@ -42,6 +52,20 @@ pub(crate) trait Code: Send + Sync {
     }
 
     fn image(&self) -> Option<&Image> {
+        None
+    }
+
+    /// For a vmlinux or a module, the machine that ran it.
+    fn kernel_of(&self) -> Option<&Machine> {
+        None
+    }
+
+    fn provenance(&self) -> Provenance<'_> {
+        Provenance::Recording
+    }
+
+    /// What to do about a lack, where the advice for a binary would not help.
+    fn remedy(&self, _lack: Lack) -> Option<String> {
         None
     }
 }
@@ -83,21 +107,32 @@ impl Found {
         Found { code: Some(Arc::new(code)), problem: None }
     }
 
+    fn refusal(message: String) -> Found {
+        Found { code: None, problem: Some(Problem { message, is_refusal: true }) }
+    }
+
     fn nothing(message: impl Into<String>) -> Found {
         Found { code: None, problem: Some(Problem { message: message.into(), is_refusal: false }) }
     }
 }
 
 pub(crate) fn find(db: &dyn Db, module: &Module, origin: &Origin) -> Found {
+    simpleperf::or_embedded(find_by_kind(db, module, origin), module, origin)
+}
+
+fn find_by_kind(db: &dyn Db, module: &Module, origin: &Origin) -> Found {
     match &module.kind {
         ModuleKind::File | ModuleKind::Vdso => binary::find(db, module, origin),
         ModuleKind::Kernel { anchor } => kernel::core(db, module, anchor.as_ref(), origin),
-        ModuleKind::KernelModule { .. } => kernel::module(db, module, origin),
+        ModuleKind::KernelModule { start } => kernel::module(db, module, *start, origin),
         ModuleKind::KernelSymbol { start, length, .. } => {
             let start = FileAddress(start.0);
             Found::code(LoneFunction { name: module.path.clone(), start, end: start + *length })
         }
-        ModuleKind::Anonymous { .. } => Found::nothing("generated code has no symbols"),
+        ModuleKind::Anonymous { pid } => jit::find(db, *pid, origin),
+        ModuleKind::Unknown { .. } if *module == Module::unsampled_switch() => Found::nothing(
+            "no sample says where these threads stopped; record with --switch-events -e context-switches/period=1/ --call-graph dwarf, as root",
+        ),
         ModuleKind::Unknown { in_kernel: true } => {
             Found::nothing("the recording maps no kernel code at these addresses")
         }

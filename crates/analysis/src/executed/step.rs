@@ -35,6 +35,7 @@ impl Database {
                 folder: None,
                 written: None,
                 kernel_symbols: None,
+                clues: Default::default(),
             },
         );
         let (load, mut left) = (|module: &_| modules.load(module), u64::MAX);

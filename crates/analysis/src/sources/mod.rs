@@ -18,6 +18,7 @@ pub use self::line_map::{Fate, LineMap};
 pub(crate) use self::text::text;
 pub use self::text::{LineEdit, SourceText};
 pub(crate) use self::workspace::twins_in;
+use crate::code::{Code, KernelTree, downloaded_source};
 use crate::db::{Db, config};
 use crate::files;
 
@@ -51,21 +52,26 @@ impl SourceFile {
 /// searched besides the workspace. Returns the distinct files, and which one each path became.
 pub(crate) fn locate(
     db: &dyn Db,
-    recorded: &[(&str, Option<&Path>)],
+    recorded: &[(&str, Option<&dyn Code>)],
     folders: &[PathBuf],
 ) -> (Vec<SourceFile>, Vec<Id<SourceFile>>) {
     // A checkout writes a binary and its sources in any order.
     const COPY_SLACK: Duration = Duration::from_secs(2);
     let config = config(db);
+    let codes: Vec<_> = recorded.iter().map(|&(_, code)| code).collect();
+    let recorded: Vec<_> = recorded
+        .iter()
+        .map(|&(path, code)| (path, code.and_then(|it| it.provenance().file())))
+        .collect();
     let mut toolchains = toolchain::Toolchains::default();
     let remap = |path: &Path| {
         let mut maps = config.source_maps.iter();
         maps.find_map(|(old, new)| std::path::absolute(new.join(path.strip_prefix(old).ok()?)).ok())
     };
     let built: Vec<PathBuf> = recorded.iter().map(|(path, _)| tidy(path.as_ref())).collect();
-    let owners: Vec<Owner> =
-        built.iter().zip(recorded).map(|(path, (_, binary))| owner(path, *binary)).collect();
-    let mut found: Vec<Option<PathBuf>> = (built.iter().zip(recorded))
+    let mut owners: Vec<Owner> =
+        built.iter().zip(&recorded).map(|(path, (_, binary))| owner(path, *binary)).collect();
+    let mut found: Vec<Option<PathBuf>> = (built.iter().zip(&recorded))
         .map(|(path, (raw, _))| {
             let in_symfs = || {
                 Some(config.symfs.as_ref()?.join(path.strip_prefix("/").ok()?))
@@ -77,6 +83,17 @@ pub(crate) fn locate(
                 .or_else(|| (path.is_absolute() && path.is_file()).then(|| path.clone()))
         })
         .collect();
+    // The dates of a checkout or a download say nothing about edits.
+    let mut is_undated = vec![false; built.len()];
+    let kernel = codes.iter().find_map(|&code| code?.kernel_of());
+    let tree = kernel.and_then(|machine| KernelTree::find(db, machine, folders));
+    for (index, code) in codes.iter().enumerate() {
+        if let (Some(tree), None, Some(_)) = (&tree, &found[index], code.and_then(Code::kernel_of))
+        {
+            (found[index], is_undated[index]) = (tree.source(&built[index]), true);
+            owners[index] = if found[index].is_some() { Owner::User } else { Owner::Dependency };
+        }
+    }
     // An editor's workspace is the project. A tool may be run from anywhere.
     let roots = match config.is_long_lived {
         true => config.workspace.iter().chain(folders),
@@ -84,6 +101,10 @@ pub(crate) fn locate(
     };
     let roots: Vec<_> = roots.map(PathBuf::as_path).collect();
     workspace::match_by_suffix(&roots, &built, &owners, &mut found);
+    for (index, found) in found.iter_mut().enumerate().filter(|(_, found)| found.is_none()) {
+        *found = codes[index].and_then(|code| downloaded_source(db, code, &built[index]));
+        is_undated[index] = true;
+    }
 
     merge_links(&mut found);
 
@@ -94,7 +115,8 @@ pub(crate) fn locate(
         if id == files.len() {
             let slack = if *path == built[index] { Duration::ZERO } else { COPY_SLACK };
             // Packages keep their own dates, which say nothing about edits.
-            let binary = recorded[index].1.filter(|_| owners[index] == Owner::User);
+            let binary =
+                recorded[index].1.filter(|_| owners[index] == Owner::User && !is_undated[index]);
             let built =
                 binary.and_then(|binary| files::modified(db, binary)).map(|time| time + slack);
             let binary = recorded[index].1.map(Path::to_owned);

@@ -257,10 +257,9 @@ fn list(
         .flatten()
         .filter_map(|frame| frame.file.as_deref())
         .for_each(|path| _ = paths.intern(path));
-    let binary = code.image().map(|image| image.binary().path());
     let (files, renumbered) = sources::locate(
         db,
-        &paths.values().map(|&path| (path, binary)).collect::<Vec<_>>(),
+        &paths.values().map(|&path| (path, Some(code))).collect::<Vec<_>>(),
         folders,
     );
     let mut demangled = FxHashMap::<*const [u8], Arc<str>>::default();

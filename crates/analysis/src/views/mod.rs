@@ -1,5 +1,6 @@
 //! The answers that tools and the server show, one file each, as plain structs.
 
+mod binaries;
 mod btf;
 mod call_tree;
 mod focus;
@@ -12,6 +13,8 @@ mod report;
 mod source;
 mod stacks;
 
+pub(crate) use binaries::module_costs;
+pub use binaries::{Binaries, BinaryRow};
 pub use btf::{BtfDump, BtfRequest};
 pub use call_tree::{CallTree, Direction, TreeNode, TreeRequest};
 pub use focus::{CallSite, Calls, Edge, Focus, HotInstruction, InlinedCode};

@@ -62,6 +62,7 @@ pub fn fold(
     let mut profile =
         parts.next().unwrap_or_else(|| Folder::new(data, timeline, &[], time).profile);
     parts.for_each(|part| profile.absorb(&part));
+    super::off_cpu::add_unsampled(&mut profile, timeline, time);
     profile.warnings.clone_from(&timeline.warnings);
     if unreadable > 0 {
         profile.warnings.push(format!("{unreadable} damaged samples were left out"));
@@ -131,11 +132,12 @@ impl<'a> Folder<'a> {
             }
             profile.events.intern(Event { name, unit })
         };
-        let events = data
+        let mut events: Vec<_> = data
             .events
             .iter()
             .map(|event| (!event.attr.is_dummy()).then(|| intern(event)))
             .collect();
+        events.extend(timeline.absences.events().map(|event| Some(profile.events.intern(event))));
         Folder {
             data,
             timeline,
@@ -160,6 +162,9 @@ impl<'a> Folder<'a> {
         let events = &self.data.events;
         let Some(sample) = events.sample(record) else { return self.unreadable += 1 };
         let attr = &events[sample.event].attr;
+        if let Some((kind, length)) = self.timeline.absences.begun_by(&sample) {
+            self.charge_absence(&sample, record, events.len() + kind, length);
+        }
         let mut is_group = false;
         if attr.reads_counters() {
             for counter in sample.counters() {
@@ -177,6 +182,17 @@ impl<'a> Folder<'a> {
         if !is_group {
             self.charge(&sample, record, sample.event, sample.period);
         }
+    }
+
+    #[inline(never)]
+    fn charge_absence(
+        &mut self,
+        sample: &Sample<'_>,
+        record: &RawRecord<'_>,
+        event: usize,
+        length: u64,
+    ) {
+        self.charge(sample, record, event, length);
     }
 
     #[inline(always)]

@@ -7,7 +7,8 @@ mod address_space;
 mod chain;
 mod fold;
 mod losses;
+mod off_cpu;
 mod timeline;
 
 pub use fold::{TimeRange, fold};
-pub use timeline::{Context, Timeline};
+pub use timeline::{Context, Mapped, Timeline};

@@ -9,6 +9,7 @@ use heatline_perf_data::{
 
 use super::address_space::{AddressSpace, Contents, Mapping};
 use super::losses::Losses;
+use super::off_cpu::{Absences, Switches};
 use crate::{Anchor, Machine, Module, ModuleKind, Thread};
 
 const KERNEL_SPACE: usize = 0;
@@ -21,6 +22,17 @@ pub struct Context {
     space: u32,
     version: u32,
     kernel_version: u32,
+    /// How many functions of generated code have been replaced.
+    replacements: u32,
+}
+
+/// One mapping of code, as its record states it.
+#[derive(Clone, Copy, Debug)]
+pub struct Mapped {
+    pub pid: i32,
+    pub module: Id<Module>,
+    pub start: RuntimeAddress,
+    pub offset: u64,
 }
 
 /// Values that succeed one another, with the time from which each holds.
@@ -31,12 +43,16 @@ pub struct Timeline {
     pub modules: Interner<Module>,
     pub machine: Machine,
     pub warnings: Vec<String>,
+    pub mappings: Vec<Mapped>,
+    pub(super) absences: Absences,
     pub(super) chunks: Vec<Chunk>,
     /// Call chains that the kernel wrote after their samples, by cookie.
     pub(super) deferred: FxHashMap<u64, Id<Box<[u64]>>>,
     pub(super) deferred_chains: Interner<Box<[u64]>>,
     is_timed: bool,
     spaces: Vec<AddressSpace>,
+    /// By space. Kept apart, because a compiler keeps mapping the memory around its code anew.
+    replaced_code: FxHashMap<u32, AddressSpace>,
     processes: FxHashMap<i32, History<usize>>,
     names: FxHashMap<i32, History<Option<String>>>,
 }
@@ -57,11 +73,13 @@ impl Timeline {
             ..Timeline::default()
         };
         let (mut changes, mut losses) = (Vec::new(), Losses::default());
+        let mut switches = Switches::default();
         let stage = task.stage("reading", 0);
         let scan = data.scan(|record| {
             if record.sequence % 65_536 == 0 {
                 stage.advance(0);
             }
+            switches.note(&data.events, record);
             if record.kind != kind::SAMPLE
                 && let Some(change) = timeline.note(record, &mut losses)
             {
@@ -69,6 +87,7 @@ impl Timeline {
                 changes.push((timeline.moment(time, record), change));
             }
         });
+        timeline.absences = switches.pair(&data.events);
         timeline.chunks = scan.chunks;
         timeline.warnings =
             scan.warnings.iter().map(ToString::to_string).chain(losses.warnings()).collect();
@@ -160,6 +179,9 @@ impl Timeline {
             _ => FileOffset(start.0),
         };
         let module = self.modules.intern(Module { kind, path: path.to_owned(), build_id });
+        if !mmap.is_data {
+            self.mappings.push(Mapped { pid: mmap.pid, module, start, offset: mmap.offset });
+        }
         let space = if in_kernel { KERNEL_SPACE } else { self.current_space(mmap.pid) };
         self.spaces[space].map(
             time,
@@ -167,6 +189,24 @@ impl Timeline {
             length,
             Contents { module, offset, is_code: !mmap.is_data },
         );
+    }
+
+    /// Takes the times, in order, at which a JIT compiler put a function where another had been:
+    /// its addresses, and the offset that stands for its start from then on.
+    pub fn replace_code(
+        &mut self,
+        pid: i32,
+        replacements: impl Iterator<Item = (u64, RuntimeAddress, u64, FileOffset)>,
+    ) {
+        let kind = ModuleKind::Anonymous { pid };
+        let module = self.modules.intern(Module { kind, path: "//anon".into(), build_id: None });
+        let mut replaced = AddressSpace::default();
+        for (time, start, length, offset) in replacements {
+            replaced.map(time, start, length, Contents { module, offset, is_code: true });
+        }
+        replaced.seal();
+        let space = self.current_space(pid);
+        self.replaced_code.insert(space as u32, replaced);
     }
 
     fn change_kernel_symbol(&mut self, time: u64, symbol: Ksymbol<'_>) {
@@ -230,6 +270,9 @@ impl Timeline {
             space: space as u32,
             version: version_of(space),
             kernel_version: version_of(KERNEL_SPACE),
+            replacements: self.replaced_code.get(&(space as u32)).map_or(0, |replaced| {
+                count_until(moment, &replaced.changes, |&it| it, &mut span) as u32
+            }),
         };
         let comm = match name.and_then(|(_, name)| name.clone()) {
             Some(name) => name,
@@ -272,6 +315,12 @@ impl Timeline {
         mode: CpuMode,
         address: RuntimeAddress,
     ) -> Option<&Mapping> {
+        if context.replacements > 0
+            && let found @ Some(_) =
+                self.replaced_code[&context.space].find(address, context.replacements)
+        {
+            return found;
+        }
         let mut next = match mode {
             CpuMode::Kernel => Some((KERNEL_SPACE, context.kernel_version)),
             CpuMode::User | CpuMode::Unknown => Some((context.space as usize, context.version)),

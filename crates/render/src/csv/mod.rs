@@ -1,5 +1,6 @@
 //! Results as one table for scripts and spreadsheets.
 
+mod binaries;
 mod profile;
 
 use std::fmt::{Display, Write as _};
@@ -8,6 +9,7 @@ use std::io::{self, Write};
 use heatline_analysis::Costs;
 use heatline_base::Cost;
 
+pub use binaries::binaries;
 pub use profile::{annotation, call_trees, listing, report};
 
 use crate::printable;

@@ -1,5 +1,6 @@
 //! Results for programs: complete, with names in full and unknown values as null.
 
+mod binaries;
 mod layout;
 mod listing;
 mod report;
@@ -10,6 +11,7 @@ use std::io::{self, Write};
 use heatline_analysis::Overview;
 use serde::Serialize;
 
+pub use binaries::binaries;
 pub use layout::layouts;
 pub use listing::listing;
 pub use report::report;

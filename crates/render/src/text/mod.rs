@@ -1,5 +1,6 @@
 //! Results for people to read.
 
+mod binaries;
 mod call_tree;
 mod layout;
 mod listing;
@@ -8,6 +9,7 @@ mod place;
 mod report;
 mod source;
 
+pub use binaries::binaries;
 pub use call_tree::call_tree;
 pub use layout::layout;
 pub use listing::listing;
