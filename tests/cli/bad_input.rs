@@ -110,7 +110,8 @@ fn perfs_build_id_cache_outlives_the_binary() {
     fs::rename(folder.path().join("ledger"), entry.join("elf")).unwrap();
     assert!(json("prof-report", &folder, &[""; 0])["rows"][0]["symbol"].is_null());
     assert_eq!(
-        json("prof-report", &folder, &["--buildid-dir", cache.path().to_str().unwrap()])["rows"][0]["symbol"],
+        json("prof-report", &folder, &["--buildid-dir", cache.path().to_str().unwrap()])["rows"][0]
+            ["symbol"],
         "divide"
     );
 }

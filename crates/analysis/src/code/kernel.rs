@@ -67,7 +67,8 @@ pub(super) fn core(
         Ok(image) => {
             match image.debug_file().unwrap_or(image.binary()).symbol_address(&anchor.symbol) {
                 Some(linked) => {
-                    let code = ElfCode::shifted(image, linked.0.wrapping_sub(anchor.address.0), origin);
+                    let code =
+                        ElfCode::shifted(image, linked.0.wrapping_sub(anchor.address.0), origin);
                     if origin.kernel_symbols.as_ref().is_none_or(|it| it.agree_with(&code)) {
                         return Found::code(code);
                     }

@@ -167,8 +167,9 @@ impl Names<'_> {
     fn file(&mut self, recorded: &Arc<str>, code: &dyn Code, with_text: bool) -> Located {
         let Modules { db, origin, .. } = self.modules;
         let locate = || {
-            let file =
-                sources::locate(*db, &[(recorded, Some(code))], origin.folder.as_slice()).0.remove(0);
+            let file = sources::locate(*db, &[(recorded, Some(code))], origin.folder.as_slice())
+                .0
+                .remove(0);
             let text = with_text.then(|| file.compiled_text(*db, code.image())).flatten();
             (file.path, text)
         };

@@ -144,7 +144,9 @@ fn diagnose<'db>(db: &'db dyn Db, view: View<'db>, detail: Detail) -> Result<Vec
                 Some(false) if module.in_kernel() => {
                     Some((remedy(code, Lack::Lines), reaches(own, NOTABLE_KERNEL_PERCENT)))
                 }
-                Some(false) => Some((remedy(code, Lack::Lines), is_notable && module.kind != ModuleKind::Vdso)),
+                Some(false) => {
+                    Some((remedy(code, Lack::Lines), is_notable && module.kind != ModuleKind::Vdso))
+                }
                 Some(true) => {
                     let folders = origins[id.index()].folder.as_slice();
                     let tree = || KernelTree::find(db, code.kernel_of()?, folders);
