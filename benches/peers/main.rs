@@ -5,11 +5,14 @@
 
 mod lines;
 mod measure;
+mod flame;
 mod server;
 
 const SUITES: &[(&str, fn())] = &[
     // One line for each suite.
     ("lines", lines::run),
+    ("flame", flame::run),
+    ("merge", flame::merge),
     ("server", server::run),
 ];
 

@@ -7,6 +7,7 @@ use heatline_analysis::{AnnotationRequest, Database, ListingRequest, Syntax};
 use heatline_render::{csv, json, text};
 
 use crate::Tool;
+use crate::compare::{self, Comparing};
 use crate::flags::{Samples, Search};
 use crate::output::{Color, Format, print};
 
@@ -18,13 +19,15 @@ pub struct Annotate {
     #[arg(value_name = "FILE", conflicts_with = "symbol")]
     files: Vec<PathBuf>,
     /// Show this function's instructions among their source lines
-    #[arg(short, long, value_name = "NAME")]
+    #[arg(short, long, value_name = "NAME", conflicts_with = "baseline")]
     symbol: Option<String>,
     /// Read the function from this file, with no recording
     #[arg(long, value_name = "ELF", requires = "symbol")]
     binary: Option<PathBuf>,
     #[command(flatten)]
     samples: Samples,
+    #[command(flatten)]
+    comparing: Comparing,
     #[command(flatten)]
     search: Search,
     #[command(flatten)]
@@ -83,6 +86,9 @@ impl Annotate {
         };
         let selection = self.samples.selection(db)?;
         db.download_sources(&selection)?;
+        if let Some(baseline) = self.comparing.baseline(db)? {
+            return compare::show_source(db, (&selection, &baseline), &request, output.format, &terminal);
+        }
         let annotation = db.annotate(&selection, &request)?;
         Ok(print(&annotation.overview.warnings, |out| match output.format {
             Format::Text => text::annotation(out, &terminal, &annotation),

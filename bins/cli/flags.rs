@@ -24,6 +24,9 @@ pub(crate) struct Samples {
     /// Only samples in these binaries
     #[arg(short, long, value_name = "NAME,…", value_delimiter = ',')]
     dsos: Vec<String>,
+    /// Only samples with this pprof label or, in a merge, from host=NAME; may be repeated
+    #[arg(long, value_name = "KEY=VALUE", value_parser = label)]
+    label: Vec<(String, String)>,
     /// Instructions to move samples back by [default: 1 on x86, else 0]
     #[arg(long, value_name = "0|1", value_parser = clap::value_parser!(u8).range(..=1))]
     skid: Option<u8>,
@@ -72,6 +75,7 @@ impl Samples {
             filter: Filter {
                 event: self.event.clone(),
                 dsos: self.dsos.clone(),
+                labels: self.label.clone(),
                 ..self.threads.filter()
             },
         };
@@ -138,6 +142,10 @@ fn existing_path(text: &str) -> std::io::Result<PathBuf> {
 
 fn source_map(text: &str) -> Result<(PathBuf, PathBuf), &'static str> {
     text.split_once('=').map(|(old, new)| (old.into(), new.into())).ok_or("expected OLD=NEW")
+}
+
+fn label(text: &str) -> Result<(String, String), &'static str> {
+    text.split_once('=').map(|(key, value)| (key.into(), value.into())).ok_or("expected KEY=VALUE")
 }
 
 fn cpu_range(text: &str) -> Result<RangeInclusive<u32>, std::num::ParseIntError> {

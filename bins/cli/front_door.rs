@@ -8,6 +8,7 @@ use crate::Tool;
 #[derive(clap::Parser)]
 #[command(name = "heatline", version, after_help = EXAMPLES)]
 pub enum Heatline {
+    Record(crate::Record),
     Annotate(crate::Annotate),
     ProfReport(crate::ProfReport),
     InsnTrace(crate::InsnTrace),
@@ -21,12 +22,14 @@ pub enum Heatline {
 
 const EXAMPLES: &str = "\
 Examples:
-  perf record ./app && heatline annotate    the hottest lines of your program
+  heatline record -- ./app                  record your program, and show its hottest lines
+  perf record ./app && heatline annotate    the same for a recording made with perf
   heatline prof-report -g                   who calls what";
 
 impl Tool for Heatline {
     fn run(self) -> anyhow::Result<ExitCode> {
         match self {
+            Heatline::Record(tool) => tool.run(),
             Heatline::Annotate(tool) => tool.run(),
             Heatline::ProfReport(tool) => tool.run(),
             Heatline::InsnTrace(tool) => tool.run(),

@@ -5,6 +5,7 @@
 mod annotate;
 mod binaries;
 mod btf_dump;
+mod compare;
 mod flags;
 mod front_door;
 mod insn_trace;
@@ -13,6 +14,7 @@ mod manuals;
 mod output;
 mod prof_report;
 mod progress;
+mod record;
 mod trace_report;
 
 use std::io::ErrorKind;
@@ -25,6 +27,7 @@ pub use front_door::Heatline;
 pub use insn_trace::InsnTrace;
 pub use ls::Ls;
 pub use prof_report::ProfReport;
+pub use record::Record;
 pub use trace_report::TraceReport;
 
 #[global_allocator]

@@ -11,6 +11,7 @@
 //! for each document. So typing neither waits for a load nor restarts one.
 
 mod backend;
+mod changes;
 mod commands;
 mod document;
 mod engine;

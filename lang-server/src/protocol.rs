@@ -103,6 +103,12 @@ pub(crate) enum Show {
         svg: String,
         links: Vec<Option<Location>>,
     },
+    /// `argv` is `None` if no command is known yet, and the user has to be asked for one.
+    Run {
+        title: String,
+        argv: Option<Vec<String>>,
+        cwd: String,
+    },
     /// Goes out as `window/showMessage`.
     #[serde(skip)]
     Message(String),

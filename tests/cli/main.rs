@@ -10,4 +10,8 @@ mod damage;
 mod formats;
 mod incremental;
 mod manual;
+mod comparing;
+mod exports;
+mod merging;
+mod recording;
 mod server;

@@ -10,6 +10,7 @@ mod support;
 mod needs;
 mod perf_data;
 mod server;
+mod pprof;
 mod workloads;
 
 fn main() {
@@ -17,6 +18,7 @@ fn main() {
         // One line for each module.
         perf_data::tests(),
         server::tests(),
+        pprof::tests(),
         workloads::tests(),
     ];
     let tests = suites.into_iter().flatten().collect();

@@ -5,6 +5,7 @@
 pub mod damage;
 pub mod lsp;
 pub mod perf_writer;
+pub mod project;
 
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};

@@ -10,6 +10,7 @@ use heatline_profile::{Location, Module};
 use crate::Result;
 use crate::code::Code;
 use crate::db::Db;
+use crate::imported::described_frames;
 use crate::loaded::{Loaded, loaded};
 use crate::selection::Source;
 use crate::sources::{self, SourceFile};
@@ -108,7 +109,7 @@ pub(crate) fn frames<'db>(db: &'db dyn Db, source: Source<'db>, detail: Detail) 
     let batches = batches(loaded);
     let stage = db.shared().task.stage("reading symbols", batches.len() as u64);
     let resolved = parallel::map(&batches, |batch| {
-        let resolved = resolve(loaded.code(batch.module), &batch.locations, detail);
+        let resolved = resolve_batch(loaded, batch, detail);
         stage.advance(1);
         resolved
     });
@@ -183,6 +184,22 @@ fn batches(loaded: &Loaded) -> Vec<Batch> {
 struct Resolved<'a> {
     symbols: Vec<Option<Symbol<'a>>>,
     lines: Option<Vec<Vec<SourceFrame<'a>>>>,
+}
+
+/// What a recording says of its own locations goes before what a binary says.
+fn resolve_batch<'a>(loaded: &'a Loaded, batch: &Batch, detail: Detail) -> Resolved<'a> {
+    let (code, locations) = (loaded.code(batch.module), &batch.locations);
+    let Some(described) = described_frames(&loaded.profile, locations, detail == Detail::Lines) else {
+        return resolve(code, locations, detail);
+    };
+    let mut resolved = resolve(code.filter(|_| described.iter().any(Option::is_none)), locations, detail);
+    let lines = resolved.lines.get_or_insert_with(|| vec![Vec::new(); locations.len()]);
+    for (index, frames) in described.into_iter().enumerate() {
+        if let Some(frames) = frames {
+            (resolved.symbols[index], lines[index]) = (None, frames);
+        }
+    }
+    resolved
 }
 
 fn resolve<'a>(

@@ -13,6 +13,7 @@
 
 mod btf;
 mod code;
+mod compare;
 mod db;
 mod discover;
 mod downloads;
@@ -20,8 +21,11 @@ mod error;
 mod executed;
 mod files;
 mod frames;
+mod imported;
 mod loaded;
+mod merge;
 mod names;
+mod recorder;
 mod recording;
 mod selected;
 mod selection;
@@ -30,8 +34,10 @@ mod snapshots;
 mod sources;
 mod tally;
 pub mod trace;
+mod tree;
 mod views;
 
+pub use compare::*;
 pub use db::{Config, Database};
 pub use discover::{Discovery, FoundRecording, is_named_like_recording};
 pub use downloads::{Download, Downloader};
@@ -44,6 +50,7 @@ pub use heatline_disasm::Syntax;
 pub use heatline_profile::Unit;
 pub use heatline_profile::perf::TimeRange;
 pub use names::shorten;
+pub use recorder::{Program, Recipe};
 pub use selection::{Filter, Selection};
 pub use snapshots::{clear_snapshots, snapshot_folder};
 pub use sources::{Fate, LineEdit, LineMap, SourceText, real_path};

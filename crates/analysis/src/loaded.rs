@@ -33,13 +33,17 @@ pub(crate) fn loaded<'db>(db: &'db dyn Db, source: Source<'db>) -> Result<Loaded
     let mut profile = recorded.profile.clone();
     let mut is_used = vec![false; profile.modules.len()];
     profile.locations.values().for_each(|location| is_used[location.module.index()] = true);
-    let found: Vec<Found> = (profile.modules.values().zip(&recorded.origins).zip(is_used))
+    let mut found: Vec<Found> = (profile.modules.values().zip(&recorded.origins).zip(is_used))
         .map(
             |((module, origin), is_used)| {
                 if is_used { code::find(db, module, origin) } else { Found::default() }
             },
         )
         .collect();
+    // A module that the recording describes has its names without a binary.
+    for &location in profile.descriptions.keys() {
+        found[profile.locations[location].module.index()].problem = None;
+    }
     let is_skid_corrected = skid::correct(&mut profile, &found, source.skid(db));
     Ok(Loaded { profile, found, is_skid_corrected })
 }

@@ -34,10 +34,21 @@ pub(crate) fn best<T>(candidates: impl Iterator<Item = (T, Option<Fit>)>) -> Vec
         .collect()
 }
 
+/// The function of which a compiler made this part or specialised copy.
+pub(crate) fn without_clone_suffix(name: &str) -> &str {
+    const NUMBERED: [&str; 6] = [".isra.", ".constprop.", ".part.", ".lto_priv.", ".llvm.", ".cold."];
+    let mut name = name.split(" [clone ").next().unwrap_or(name);
+    loop {
+        let stem = name.trim_end_matches(|letter: char| letter.is_ascii_digit());
+        match NUMBERED.iter().find_map(|it| stem.strip_suffix(it)).or(name.strip_suffix(".cold")) {
+            Some(shorter) => name = shorter,
+            None => return name,
+        }
+    }
+}
+
 fn plain(name: &str) -> String {
-    const CLONES: [&str; 7] = [".cold", ".isra", ".constprop", ".part", ".lto_priv", ".llvm", "@"];
-    let name = &without_trait(name);
-    let end = CLONES.iter().filter_map(|suffix| name.find(suffix)).min().unwrap_or(name.len());
+    let name = without_clone_suffix(name.split('@').next().unwrap_or(name));
     let mut depth = 0_u32;
     let outside = |&letter: &char| {
         let was_outside = depth == 0;
@@ -48,7 +59,7 @@ fn plain(name: &str) -> String {
         }
         was_outside && depth == 0
     };
-    let plain: String = name[..end].chars().filter(outside).collect();
+    let plain: String = name.chars().filter(outside).collect();
     let plain = plain.trim_end();
     plain.strip_suffix(" const").unwrap_or(plain).trim_end_matches(':').replace("::::", "::")
 }
@@ -145,6 +156,7 @@ mod tests {
             fit("<net::Read<T> as core::Future>::poll", "Read::poll"),
             Some(Fit::Unqualified)
         );
+        assert_eq!(fit("main.partition", "partition"), Some(Fit::Unqualified));
         assert_eq!(fit("purchase", "chase"), None);
     }
 }

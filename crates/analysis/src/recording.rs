@@ -13,6 +13,8 @@ use heatline_profile::{Machine, Profile, UnwindInfo};
 use crate::code::{self, Clues, kernel};
 use crate::db::Db;
 use crate::files::{self, File};
+use crate::imported;
+use crate::merge::Merger;
 use crate::selection::Recordings;
 use crate::{Error, Result, TimeRange};
 
@@ -21,6 +23,8 @@ pub(crate) struct Recorded {
     pub(crate) profile: Profile,
     /// For each module, the first recording that had it.
     pub(crate) origins: Vec<Arc<Origin>>,
+    /// For each event, how many of the recordings have it.
+    pub(crate) runs: Vec<usize>,
 }
 
 /// The circumstances of one recording, by which files on this machine are judged.
@@ -52,21 +56,18 @@ impl Origin {
 /// Recordings are merged one at a time, and unmapped once they are folded.
 #[salsa::tracked(no_eq, returns(as_ref), lru = 4)]
 pub(crate) fn recorded<'db>(db: &'db dyn Db, recordings: Recordings<'db>) -> Result<Recorded> {
-    let mut all = Recorded::default();
-    let files = recordings.files(db);
-    for (index, &file) in files.iter().enumerate() {
-        let (mut profile, origin) = read_profile(db, file, recordings.time(db).as_ref())?;
-        if files.len() > 1 {
-            let name = file.path(db).display();
-            profile.warnings.iter_mut().for_each(|warning| *warning = format!("{name}: {warning}"));
-        }
-        match index {
-            0 => all.profile = profile,
-            _ => all.profile.absorb(&profile),
-        }
-        all.origins.resize(all.profile.modules.len(), Arc::new(origin));
+    let (files, time) = (recordings.files(db), recordings.time(db).as_ref());
+    if let [file] = files[..] {
+        let (profile, origin) = read_profile(db, file, time)?;
+        let origins = std::iter::repeat_n(Arc::new(origin), profile.modules.len()).collect();
+        return Ok(Recorded { runs: vec![1; profile.events.len()], profile, origins });
     }
-    Ok(all)
+    let mut merger = Merger::new(recordings.by_thread(db));
+    for &file in files {
+        let (profile, origin) = read_profile(db, file, time)?;
+        merger.add(file.path(db), profile, origin);
+    }
+    Ok(merger.finish())
 }
 
 /// A kind of recording, known by its first bytes.
@@ -75,7 +76,7 @@ struct Kind {
     read: Reader,
 }
 
-type Reader = fn(&dyn Db, File, Option<&TimeRange>) -> Result<(Profile, Origin)>;
+pub(crate) type Reader = fn(&dyn Db, File, Option<&TimeRange>) -> Result<(Profile, Origin)>;
 
 const KINDS: &[Kind] = &[
     Kind { magic: b"PERFILE2", read: read_perf_data },
@@ -83,6 +84,7 @@ const KINDS: &[Kind] = &[
     Kind { magic: heatline_stepper::MAGIC, read: crate::executed::profile::read_saved_steps },
     // Recorded on a big-endian machine.
     Kind { magic: b"2ELIFREP", read: read_perf_data },
+    Kind { magic: heatline_pprof::GZIP_MAGIC, read: imported::read_pprof },
 ];
 
 pub(crate) fn is_of_known_kind(first_bytes: &[u8]) -> bool {
@@ -93,7 +95,8 @@ pub(crate) fn is_of_known_kind(first_bytes: &[u8]) -> bool {
 fn read_profile(db: &dyn Db, file: File, time: Option<&TimeRange>) -> Result<(Profile, Origin)> {
     let bytes = file.buffer(db).clone().unwrap_or_else(|| files::first_bytes(file.path(db)).into());
     let kind = KINDS.iter().find(|kind| bytes.starts_with(kind.magic));
-    kind.map_or(read_perf_data as Reader, |kind| kind.read)(db, file, time)
+    let read = kind.map(|kind| kind.read).or_else(|| imported::reader_for(db, file));
+    read.unwrap_or(read_perf_data)(db, file, time)
 }
 
 fn read_perf_data(db: &dyn Db, file: File, time: Option<&TimeRange>) -> Result<(Profile, Origin)> {

@@ -42,9 +42,14 @@ fn allows<T: PartialEq>(list: &[T], value: &T) -> bool {
 
 impl Filter {
     pub(crate) fn allows_thread(&self, thread: &Thread) -> bool {
+        let has_wanted = |key: &String| {
+            let mut values = thread.labels.iter().filter(|label| label.key == *key);
+            values.any(|label| self.labels.contains(&(key.clone(), label.value.to_string())))
+        };
         allows(&self.pids, &thread.pid)
             && allows(&self.tids, &thread.tid)
             && allows(&self.comms, &thread.comm)
+            && self.labels.iter().all(|(key, _)| has_wanted(key))
     }
 
     pub(crate) fn allows_module(&self, module: &Module) -> bool {

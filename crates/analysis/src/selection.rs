@@ -28,6 +28,8 @@ pub struct Filter {
     pub cpus: Vec<std::ops::RangeInclusive<u32>>,
     /// The short name or the path of the module that was sampled.
     pub dsos: Vec<String>,
+    /// Keys and values. A sample must have one of the values of each key.
+    pub labels: Vec<(String, String)>,
 }
 
 /// All that decides what is read from disk.
@@ -35,6 +37,9 @@ pub struct Filter {
 pub(crate) struct Recordings<'db> {
     pub(crate) files: Vec<File>,
     pub(crate) time: Option<TimeRange>,
+    /// Whether a merge keeps process ids, thread ids and hosts.
+    #[returns(copy)]
+    pub(crate) by_thread: bool,
 }
 
 /// All that decides where each sample lies.
@@ -55,8 +60,15 @@ pub(crate) struct View<'db> {
 
 impl Selection {
     pub(crate) fn view<'db>(&self, db: &'db dyn Db) -> View<'db> {
+        self.view_with(db, false)
+    }
+
+    pub(crate) fn view_with<'db>(&self, db: &'db dyn Db, by_thread: bool) -> View<'db> {
+        let Filter { pids, tids, labels, .. } = &self.filter;
+        let filters_threads = !(pids.is_empty() && tids.is_empty() && labels.is_empty());
+        let by_thread = by_thread || filters_threads || self.recordings.len() == 1;
         let files: Vec<File> = self.recordings.iter().map(|path| file(db, path)).collect();
-        let recordings = Recordings::new(db, files, self.time.clone());
+        let recordings = Recordings::new(db, files, self.time.clone(), by_thread);
         View::new(db, Source::new(db, recordings, self.skid), self.filter.clone())
     }
 }

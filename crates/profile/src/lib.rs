@@ -4,10 +4,12 @@
 //! rather than with the number of samples.
 
 mod described;
+pub mod folded;
 mod label;
 mod model;
 mod module;
 pub mod perf;
+pub mod pprof;
 mod unwind;
 
 pub use described::{DescribedFrame, Description};

@@ -108,6 +108,13 @@ impl Profile {
         *self.costs.entry(entry).or_default() += cost;
     }
 
+    /// Two events can share a name and differ in a filter or a period. They are never summed.
+    pub fn add_distinct_event(&mut self, name: &str, unit: Unit) -> Id<Event> {
+        let twins = self.events.values().filter(|it| it.name.split(" #").next() == Some(name)).count();
+        let name = if twins > 0 { format!("{name} #{}", twins + 1) } else { name.to_owned() };
+        self.events.intern(Event { name, unit })
+    }
+
     /// Adds all of `other`. Events of different names stay apart.
     pub fn absorb(&mut self, other: &Profile) {
         self.absorb_as(other, Module::clone, |location| location.offset, Thread::clone);

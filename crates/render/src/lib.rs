@@ -4,7 +4,9 @@
 //! and through the CSV writer's guard on its way to a spreadsheet.
 
 pub mod btf;
+pub mod amounts;
 pub mod csv;
+pub mod export;
 pub mod insn_trace;
 pub mod json;
 mod terminal;

@@ -1,7 +1,9 @@
 //! The commands. Each turns its arguments into something to show, and knows no editor.
 
 mod assembly;
+mod flame;
 mod navigate;
+mod record;
 mod present;
 mod select;
 mod upkeep;
@@ -95,6 +97,27 @@ const COMMANDS: &[Entry] = &[
         title: "Show the annotated assembly",
         uses_cursor: true,
         run: |server, arguments| Box::pin(assembly::show(server, arguments)),
+    },
+    Entry {
+        command: "heatline.flameGraph",
+        name: "flame",
+        title: "Show a flame graph",
+        uses_cursor: false,
+        run: |server, _| Box::pin(flame::show(server, false)),
+    },
+    Entry {
+        command: "heatline.flameGraphChanges",
+        name: "flame-changes",
+        title: "Show a flame graph of the changes since the last recording",
+        uses_cursor: false,
+        run: |server, _| Box::pin(flame::show(server, true)),
+    },
+    Entry {
+        command: "heatline.recordAgain",
+        name: "record",
+        title: "Record again",
+        uses_cursor: false,
+        run: |server, _| Box::pin(record::again(server)),
     },
     Entry {
         command: "heatline.reload",

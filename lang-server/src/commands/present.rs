@@ -59,6 +59,10 @@ async fn present_plainly(server: &Server, mut show: Show) -> Answer<()> {
             Show::FlameGraph { svg, .. } => {
                 open(server, scratch_file(server, "flame.svg", &svg)?, None).await
             }
+            Show::Run { argv, cwd, .. } => {
+                let command = argv.map_or("heatline record -- COMMAND".into(), |it| it.join(" "));
+                Show::Message(format!("in a terminal in {cwd}, run: {command}"))
+            }
             Show::Jump { location } => open(server, location.uri, Some(location.range.start)).await,
             Show::Message(message) => {
                 server.tell(MessageType::INFO, &message).await;

@@ -51,6 +51,7 @@ pub(crate) enum Message {
     },
 }
 
+#[expect(clippy::large_enum_variant, reason = "a few are sent for each load")]
 pub(crate) enum Update {
     Loading(PathBuf),
     /// The recording is still being written.

@@ -2,13 +2,12 @@
 
 use std::cmp::Reverse;
 
-use heatline_base::{FxHashMap, Id};
-
 use super::overview::overview;
 use super::places::{PlaceKey, Places};
 use crate::frames::frames;
 use crate::loaded::loaded;
 use crate::selected::selected;
+use crate::tree::{ROOT, Tree};
 use crate::{Columns, Costs, Database, Error, Overview, Place, Result, Selection, names};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -68,7 +67,7 @@ impl Database {
             starts.iter().for_each(|start| is_start[start.index()] = true);
         }
 
-        let mut tree = Tree::default();
+        let mut tree = Tree::<PlaceKey, Costs>::default();
         let mut path = Vec::new();
         for (entry, cost) in &selected.entries {
             path.clear();
@@ -81,63 +80,20 @@ impl Database {
             let mut node = ROOT;
             for (index, &key) in path.iter().enumerate().skip(start) {
                 node = tree.child(node, key);
-                tree.nodes[node].costs.total += *cost;
+                tree.nodes[node].value.total += *cost;
                 if index == leaf {
-                    tree.nodes[node].costs.own += *cost;
+                    tree.nodes[node].value.own += *cost;
                 }
             }
         }
 
-        let mut nodes = Vec::new();
-        let mut pending = vec![(ROOT, 0_usize)];
-        while let Some((index, depth)) = pending.pop() {
-            let node = &tree.nodes[index];
-            if let Some(key) = node.key {
-                nodes.push(TreeNode {
-                    depth: depth - 1,
-                    place: places.describe(key),
-                    costs: node.costs,
-                });
-            }
-            let total = |child: usize| tree.nodes[child].costs.total;
-            let mut children = node.children.clone();
-            children
-                .retain(|&child| total(child).percent_of(selected.whole) >= request.percent_limit);
-            children.sort_by_key(|&child| (total(child), Reverse(tree.nodes[child].key)));
-            pending.extend(children.into_iter().map(|child| (child, depth + 1)));
-        }
+        let total = |child: usize| tree.nodes[child].value.total;
+        let nodes = tree.depth_first(|children| {
+            children.retain(|&child| total(child).percent_of(selected.whole) >= request.percent_limit);
+            children.sort_by_key(|&child| (Reverse(total(child)), tree.nodes[child].key));
+        });
+        let nodes = nodes.map(|(depth, key, &costs)| TreeNode { depth, place: places.describe(key), costs }).collect();
         let overview = overview(self, view, columns.detail())?.clone();
         Ok(CallTree { overview, direction: request.direction, nodes })
-    }
-}
-
-const ROOT: usize = 0;
-
-#[derive(Default)]
-struct Node {
-    key: Option<Id<PlaceKey>>,
-    costs: Costs,
-    children: Vec<usize>,
-}
-
-struct Tree {
-    nodes: Vec<Node>,
-    edges: FxHashMap<(usize, Id<PlaceKey>), usize>,
-}
-
-impl Default for Tree {
-    fn default() -> Tree {
-        Tree { nodes: vec![Node::default()], edges: FxHashMap::default() }
-    }
-}
-
-impl Tree {
-    fn child(&mut self, parent: usize, key: Id<PlaceKey>) -> usize {
-        *self.edges.entry((parent, key)).or_insert_with(|| {
-            let child = self.nodes.len();
-            self.nodes[parent].children.push(child);
-            self.nodes.push(Node { key: Some(key), ..Node::default() });
-            child
-        })
     }
 }

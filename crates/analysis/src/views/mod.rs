@@ -3,13 +3,15 @@
 mod binaries;
 mod btf;
 mod call_tree;
+mod flame;
 mod focus;
 mod functions;
 mod heat;
 mod listing;
-mod overview;
-mod places;
-mod report;
+pub(crate) mod overview;
+pub(crate) mod places;
+mod pprof;
+pub(crate) mod report;
 mod source;
 mod stacks;
 
@@ -17,6 +19,7 @@ pub(crate) use binaries::module_costs;
 pub use binaries::{Binaries, BinaryRow};
 pub use btf::{BtfDump, BtfRequest};
 pub use call_tree::{CallTree, Direction, TreeNode, TreeRequest};
+pub use flame::{FlameFrame, FlameGraph, FlameNode, FlameRequest};
 pub use focus::{CallSite, Calls, Edge, Focus, HotInstruction, InlinedCode};
 pub use functions::{SourceFunction, SourceLine, function_at};
 pub use heat::{Build, FileHeat, Heat, ThreadCost};
@@ -24,6 +27,7 @@ pub use listing::{FunctionListing, InstructionRow, Listing, ListingFrame, Listin
 pub(crate) use listing::{label, named_symbols};
 pub use overview::{EventCost, Overview};
 pub use places::{Columns, Place};
+pub use pprof::PprofExport;
 pub use report::{Report, ReportRequest, Row};
 pub(crate) use source::line_costs;
 pub use source::{AnnotatedFile, Annotation, AnnotationRequest, Excerpt, LineCost};

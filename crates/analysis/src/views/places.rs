@@ -121,7 +121,7 @@ impl<'a> Places<'a> {
 }
 
 /// Without inline frames, an address is its real function at its innermost line, as in perf.
-fn shown(chain: &[Frame], columns: Columns) -> impl Iterator<Item = Frame> {
+pub(crate) fn shown(chain: &[Frame], columns: Columns) -> impl Iterator<Item = Frame> {
     let count = if columns.inline { chain.len() } else { 1 };
     chain.iter().take(count).map(move |&frame| match chain.last() {
         Some(real) if !columns.inline => Frame { function: real.function, ..frame },
@@ -130,14 +130,22 @@ fn shown(chain: &[Frame], columns: Columns) -> impl Iterator<Item = Frame> {
 }
 
 /// For each function, the first that reads the same. Rust gives each instance of an inlined
-/// generic another mangled name.
+/// generic another mangled name, and each build gives a function another address.
 fn merge_functions(frames: &Frames, same_module: &[Id<Module>]) -> Vec<Id<Function>> {
     frames.prepare_names();
-    let mut first = FxHashMap::default();
+    let (mut first, mut namesakes) = (FxHashMap::default(), FxHashMap::<_, u32>::default());
     let merge = |(id, function): (Id<Function>, &Function)| {
-        *first
-            .entry((same_module[function.module.index()], function.kind, frames.name(id)))
-            .or_insert(id)
+        let name = frames.name(id);
+        // Within one build, static functions that share a name stay apart.
+        let (kind, ordinal) = match function.kind {
+            FunctionKind::Symbol { .. } | FunctionKind::Unlisted => {
+                let seen = namesakes.entry((function.module, name)).or_default();
+                (FunctionKind::Unlisted, std::mem::replace(seen, *seen + 1))
+            }
+            FunctionKind::Unknown { .. } => (function.kind, function.module.index() as u32),
+            FunctionKind::Inlined => (function.kind, 0),
+        };
+        *first.entry((same_module[function.module.index()], kind, name, ordinal)).or_insert(id)
     };
     frames.functions.iter().map(merge).collect()
 }

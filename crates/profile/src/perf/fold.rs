@@ -120,17 +120,7 @@ impl<'a> Folder<'a> {
         let mut profile = Profile { modules: timeline.modules.clone(), ..Profile::default() };
         let mut intern = |event: &heatline_perf_data::Event| {
             let unit = if event.attr.is_clock() { Unit::Nanoseconds } else { Unit::Count };
-            let mut name = event.name.clone();
-            // Two events can share a name and differ in a filter or a period. They are never summed.
-            let twins = profile
-                .events
-                .values()
-                .filter(|it| it.name.split(" #").next() == Some(&name))
-                .count();
-            if twins > 0 {
-                name = format!("{name} #{}", twins + 1);
-            }
-            profile.events.intern(Event { name, unit })
+            profile.add_distinct_event(&event.name, unit)
         };
         let mut events: Vec<_> = data
             .events

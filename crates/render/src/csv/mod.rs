@@ -1,6 +1,7 @@
 //! Results as one table for scripts and spreadsheets.
 
 mod binaries;
+mod comparison;
 mod profile;
 
 use std::fmt::{Display, Write as _};
@@ -10,6 +11,7 @@ use heatline_analysis::Costs;
 use heatline_base::Cost;
 
 pub use binaries::binaries;
+pub use comparison::{check, comparison};
 pub use profile::{annotation, call_trees, listing, report};
 
 use crate::printable;

@@ -2,7 +2,8 @@
 
 use std::io::{self, Write};
 
-use heatline_analysis::{Annotation, CallTree, Columns, Direction, Listing, Place, Report};
+use heatline_analysis::{Annotation, CallTree, Columns, Direction, Listing, Place, Report, ReportRequest, Row};
+use heatline_base::Cost;
 
 use super::{COST_TITLES, Table};
 
@@ -36,23 +37,32 @@ fn write_place(table: &mut Table<impl Write>, place: &Place, columns: Columns) -
     Ok(())
 }
 
-pub fn report(out: &mut impl Write, report: &Report) -> io::Result<()> {
-    let request = report.request;
-    let threads =
-        [(request.comm, "comm"), (request.pid, "pid"), (request.tid, "tid"), (request.cpu, "cpu")];
+pub(super) fn row_titles(request: ReportRequest) -> impl Iterator<Item = &'static str> {
+    let ReportRequest { comm, pid, tid, cpu, labels, columns } = request;
+    let threads = [(comm, "comm"), (pid, "pid"), (tid, "tid"), (cpu, "cpu"), (labels, "labels")];
     let threads = threads.into_iter().filter_map(|(is_shown, title)| is_shown.then_some(title));
-    let mut table =
-        Table::new(out, threads.chain(place_titles(request.columns)).chain(COST_TITLES))?;
+    threads.chain(place_titles(columns)).chain(COST_TITLES)
+}
+
+pub(super) fn write_row(table: &mut Table<impl Write>, row: &Row, request: ReportRequest, whole: Cost) -> io::Result<()> {
+    if request.comm {
+        table.text(row.comm.as_deref())?;
+    }
+    row.pid.into_iter().chain(row.tid).try_for_each(|id| table.value((id >= 0).then_some(id)))?;
+    if request.cpu {
+        table.value(row.cpu)?;
+    }
+    if request.labels {
+        table.text(Some(&row.labels_text()))?;
+    }
+    write_place(table, &row.place, request.columns)?;
+    table.costs(row.costs, whole)
+}
+
+pub fn report(out: &mut impl Write, report: &Report) -> io::Result<()> {
+    let mut table = Table::new(out, row_titles(report.request))?;
     for row in &report.rows {
-        if request.comm {
-            table.text(row.comm.as_deref())?;
-        }
-        row.pid.into_iter().chain(row.tid).try_for_each(|id| table.value(Some(id)))?;
-        if request.cpu {
-            table.value(row.cpu)?;
-        }
-        write_place(&mut table, &row.place, request.columns)?;
-        table.costs(row.costs, report.overview.whole)?;
+        write_row(&mut table, row, report.request, report.overview.whole)?;
         table.end_row()?;
     }
     table.finish()

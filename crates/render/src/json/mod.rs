@@ -1,6 +1,7 @@
 //! Results for programs: complete, with names in full and unknown values as null.
 
 mod binaries;
+mod comparison;
 mod layout;
 mod listing;
 mod report;
@@ -12,6 +13,7 @@ use heatline_analysis::Overview;
 use serde::Serialize;
 
 pub use binaries::binaries;
+pub use comparison::{check, compared_annotation, comparison};
 pub use layout::layouts;
 pub use listing::listing;
 pub use report::report;

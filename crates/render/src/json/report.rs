@@ -1,6 +1,7 @@
 //! `prof-report`'s rows and trees.
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 use std::io::{self, Write};
 
 use heatline_analysis::{
@@ -20,15 +21,17 @@ struct Body<'a> {
 
 /// A group of keys is left out unless it was sorted on.
 #[derive(Serialize)]
-struct JsonRow<'a> {
+pub(super) struct JsonRow<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     comm: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pid: Option<i32>,
+    pid: Option<Option<i32>>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    tid: Option<i32>,
+    tid: Option<Option<i32>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     cpu: Option<Option<u32>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    labels: Option<BTreeMap<&'a str, String>>,
     #[serde(flatten)]
     place: JsonPlace<'a>,
     #[serde(flatten)]
@@ -78,12 +81,14 @@ pub fn report(out: &mut impl Write, report: &Report, trees: &[CallTree]) -> io::
     super::document(out, Some(&report.overview), body)
 }
 
-fn row(row: &Row, request: ReportRequest) -> JsonRow<'_> {
+pub(super) fn row(row: &Row, request: ReportRequest) -> JsonRow<'_> {
+    let known = |id| (id >= 0).then_some(id);
     JsonRow {
         comm: row.comm.as_deref(),
-        pid: row.pid,
-        tid: row.tid,
+        pid: row.pid.map(known),
+        tid: row.tid.map(known),
         cpu: request.cpu.then_some(row.cpu),
+        labels: request.labels.then(|| row.labels.iter().map(|it| (&*it.key, it.value.to_string())).collect()),
         place: place(&row.place, request.columns),
         costs: row.costs,
     }

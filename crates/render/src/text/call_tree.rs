@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use heatline_analysis::{CallTree, Direction, TreeNode};
+use heatline_analysis::{CallTree, Direction};
 use unicode_width::UnicodeWidthStr;
 
 use super::place::{self, INLINED};
@@ -17,29 +17,14 @@ pub fn call_tree(out: &mut impl Write, terminal: &Terminal, tree: &CallTree) -> 
     };
     writeln!(out, "{}", terminal.paint(BOLD, format_args!("  Total     Self  {title}")))?;
     let whole = tree.overview.whole;
-    // For each ancestor, the margin of the rows below it.
-    let mut margins: Vec<String> = Vec::new();
-    for (index, (node, has_next_sibling)) in
-        tree.nodes.iter().zip(next_siblings(&tree.nodes)).enumerate()
-    {
-        margins.truncate(node.depth);
-        let margin = margins.last().cloned().unwrap_or_default();
-        let is_first = index > 0 && tree.nodes[index - 1].depth < node.depth;
-        // An only child stays in its parent's column, or deep stacks would run off the screen.
-        let (joint, below) = match (node.depth, is_first, has_next_sibling) {
-            (0, ..) => ("", "  "),
-            (_, true, false) => ("", ""),
-            (_, _, true) => ("├ ", "│ "),
-            (_, false, false) => ("└ ", "  "),
-        };
-        margins.push(margin.clone() + below);
-
+    let depths: Vec<_> = tree.nodes.iter().map(|node| node.depth).collect();
+    for (node, lines) in tree.nodes.iter().zip(branches(&depths)) {
         let position = place::position(terminal, &node.place, 32);
         let used =
-            18 + margin.width() + joint.width() + position.as_ref().map_or(0, |it| it.width() + 2);
+            18 + lines.width() + position.as_ref().map_or(0, |it| it.width() + 2);
         let (total, own) =
             (terminal.percent(node.costs.total, whole), terminal.percent(node.costs.own, whole));
-        let lines = terminal.paint(DIM, margin + joint);
+        let lines = terminal.paint(DIM, lines);
         write!(out, "{total}  {own}  {lines}{}", place::function(terminal, &node.place, used))?;
         if node.place.symbol.is_none() {
             write!(out, " in {}", place::dso(&node.place))?;
@@ -55,13 +40,34 @@ pub fn call_tree(out: &mut impl Write, terminal: &Terminal, tree: &CallTree) -> 
     Ok(())
 }
 
+/// The lines before each node of a tree, from the nodes' depths in depth-first order.
+pub(super) fn branches(depths: &[usize]) -> impl Iterator<Item = String> {
+    // For each ancestor, the margin of the rows below it.
+    let mut margins: Vec<String> = Vec::new();
+    next_siblings(depths).into_iter().enumerate().map(move |(index, has_next_sibling)| {
+        let depth = depths[index];
+        margins.truncate(depth);
+        let margin = margins.last().cloned().unwrap_or_default();
+        let is_first = index > 0 && depths[index - 1] < depth;
+        // An only child stays in its parent's column, or deep stacks would run off the screen.
+        let (joint, below) = match (depth, is_first, has_next_sibling) {
+            (0, ..) => ("", "  "),
+            (_, true, false) => ("", ""),
+            (_, _, true) => ("├ ", "│ "),
+            (_, false, false) => ("└ ", "  "),
+        };
+        margins.push(margin.clone() + below);
+        margin + joint
+    })
+}
+
 /// Whether each node has a sibling after it.
-fn next_siblings(nodes: &[TreeNode]) -> Vec<bool> {
+fn next_siblings(depths: &[usize]) -> Vec<bool> {
     let mut seen = Vec::new();
-    let mut has_next: Vec<bool> = (nodes.iter().rev())
-        .map(|node| {
-            seen.resize(node.depth + 1, false);
-            std::mem::replace(&mut seen[node.depth], true)
+    let mut has_next: Vec<bool> = (depths.iter().rev())
+        .map(|&depth| {
+            seen.resize(depth + 1, false);
+            std::mem::replace(&mut seen[depth], true)
         })
         .collect();
     has_next.reverse();

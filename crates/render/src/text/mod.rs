@@ -2,6 +2,7 @@
 
 mod binaries;
 mod call_tree;
+mod comparison;
 mod layout;
 mod listing;
 mod overview;
@@ -11,6 +12,7 @@ mod source;
 
 pub use binaries::binaries;
 pub use call_tree::call_tree;
+pub use comparison::{check, compared_annotation, compared_tree, comparison};
 pub use layout::layout;
 pub use listing::listing;
 pub use overview::{amount, grouped, overview};

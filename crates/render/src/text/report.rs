@@ -1,8 +1,9 @@
 //! A table of costs.
 
+use std::fmt::Display;
 use std::io::{self, Write};
 
-use heatline_analysis::{Report, Row};
+use heatline_analysis::{Report, ReportRequest, Row};
 use unicode_width::UnicodeWidthStr;
 
 use super::overview::grouped;
@@ -20,15 +21,52 @@ pub fn report(
     omitted: usize,
 ) -> io::Result<()> {
     super::overview(out, terminal, &report.overview)?;
-    let (request, columns) = (report.request, report.request.columns);
-    let mut table = Table { rows: &report.rows, columns: Vec::new(), used: COSTS_WIDTH };
-    let number = |number: Option<i64>| number.map_or("?".to_owned(), |number| number.to_string());
+    let table = Table::of_places(terminal, report.rows.iter().collect(), report.request, COSTS_WIDTH);
+    let titles = table.titles();
+    writeln!(out, "{}", terminal.paint(BOLD, format_args!("   Self    Total  Samples  {titles}")))?;
+    let whole = report.overview.whole;
+    for (index, row) in report.rows.iter().enumerate() {
+        let (own, total) =
+            (terminal.percent(row.costs.own, whole), terminal.percent(row.costs.total, whole));
+        writeln!(out, "{own}  {total} {:>8}  {}", row.costs.own.samples, table.row(terminal, index))?;
+    }
+    omission(out, terminal, omitted)
+}
+
+pub(super) fn omission(out: &mut impl Write, terminal: &Terminal, omitted: usize) -> io::Result<()> {
+    if omitted > 0 {
+        let note = format!("… and {} more rows; --limit 0 shows all", grouped(omitted as u64));
+        writeln!(out, "{}", terminal.paint(DIM, note))?;
+    }
+    Ok(())
+}
+
+struct Column {
+    title: &'static str,
+    cells: Vec<String>,
+    width: usize,
+}
+
+/// The columns that say what each row stands for.
+pub(super) struct Table<'a> {
+    rows: Vec<&'a Row>,
+    columns: Vec<Column>,
+    used: usize,
+}
+
+impl<'r> Table<'r> {
+    /// The costs before the table take `used` columns.
+    pub(super) fn of_places(terminal: &Terminal, rows: Vec<&'r Row>, request: ReportRequest, used: usize) -> Self {
+    let columns = request.columns;
+    let mut table = Table { rows, columns: Vec::new(), used };
+    let number = |number: Option<i64>| number.filter(|&it| it >= 0).map_or("?".to_owned(), |number| number.to_string());
     table.add(request.comm, "Command", |row, _| {
         printable(row.comm.as_deref().unwrap_or_default()).into_owned()
     });
     table.add(request.pid, "PID", |row, _| number(row.pid.map(i64::from)));
     table.add(request.tid, "TID", |row, _| number(row.tid.map(i64::from)));
     table.add(request.cpu, "CPU", |row, _| number(row.cpu.map(i64::from)));
+    table.add(request.labels, "Labels", |row, _| printable(&row.labels_text()).into_owned());
     table.add(columns.dso, "Binary", |row, _| place::dso(&row.place));
     table.add(columns.line, "Line", |row, used| {
         let room = terminal.width.unwrap_or(0).saturating_sub(used + INLINED.len());
@@ -47,44 +85,21 @@ pub fn report(
         }
     });
     table.add(columns.symbol, "Function", |row, used| place::function(terminal, &row.place, used));
-
-    let titles = table.line(|column| column.title);
-    writeln!(out, "{}", terminal.paint(BOLD, format_args!("   Self    Total  Samples  {titles}")))?;
-    let whole = report.overview.whole;
-    for (index, row) in report.rows.iter().enumerate() {
-        let (own, total) =
-            (terminal.percent(row.costs.own, whole), terminal.percent(row.costs.total, whole));
-        write!(
-            out,
-            "{own}  {total} {:>8}  {}",
-            row.costs.own.samples,
-            table.line(|column| &column.cells[index])
-        )?;
-        if row.place.inlined {
-            write!(out, "{}", terminal.paint(DIM, INLINED))?;
-        }
-        writeln!(out)?;
+    table
     }
-    if omitted > 0 {
-        let note = format!("… and {} more rows; --limit 0 shows all", grouped(omitted as u64));
-        writeln!(out, "{}", terminal.paint(DIM, note))?;
+
+    pub(super) fn titles(&self) -> impl Display {
+        self.line(|column| column.title)
     }
-    Ok(())
-}
 
-struct Column {
-    title: &'static str,
-    cells: Vec<String>,
-    width: usize,
-}
+    pub(super) fn row(&self, terminal: &Terminal, index: usize) -> impl Display {
+        let inlined = self.rows[index].place.inlined.then(|| terminal.paint(DIM, INLINED));
+        std::fmt::from_fn(move |f| {
+            self.line(|column| &column.cells[index]).fmt(f)?;
+            inlined.iter().try_for_each(|mark| mark.fmt(f))
+        })
+    }
 
-struct Table<'a> {
-    rows: &'a [Row],
-    columns: Vec<Column>,
-    used: usize,
-}
-
-impl Table<'_> {
     /// `cell` is told how many columns of the line are taken.
     fn add(&mut self, is_shown: bool, title: &'static str, cell: impl Fn(&Row, usize) -> String) {
         if is_shown {
@@ -98,7 +113,7 @@ impl Table<'_> {
     fn line<'a>(
         &'a self,
         cell: impl Fn(&'a Column) -> &'a str + 'a,
-    ) -> impl std::fmt::Display + 'a {
+    ) -> impl Display + 'a {
         std::fmt::from_fn(move |f| {
             let Some((last, others)) = self.columns.split_last() else { return Ok(()) };
             others

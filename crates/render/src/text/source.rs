@@ -1,6 +1,8 @@
 //! Source with the cost of each line beside it.
 
 use std::io::{self, Write};
+use std::path::Path;
+use std::sync::Arc;
 
 use heatline_analysis::{AnnotatedFile, Annotation, Excerpt, LineCost};
 use heatline_base::Cost;
@@ -15,13 +17,20 @@ pub fn annotation(
     annotation: &Annotation,
 ) -> io::Result<()> {
     super::overview(out, terminal, &annotation.overview)?;
+    excerpts(out, terminal, annotation, ("", &|_, _| String::new()))
+}
+
+/// A further column at the left: its title, and its cell for a file and a line.
+pub(super) type Margin<'a> = (&'a str, &'a dyn Fn(&Arc<Path>, u32) -> String);
+
+pub(super) fn excerpts(out: &mut impl Write, terminal: &Terminal, annotation: &Annotation, margin: Margin<'_>) -> io::Result<()> {
     if annotation.excerpts.is_empty() {
         return writeln!(
             out,
             "No sample has a source line. prof-report shows the cost of each function."
         );
     }
-    writeln!(out, "{}", terminal.paint(BOLD, "  Total     Self"))?;
+    writeln!(out, "{}", terminal.paint(BOLD, format_args!("{}  Total     Self", margin.0)))?;
     let shown = |excerpt: &Excerpt| costed(&annotation.files[excerpt.file], excerpt);
     let most = annotation.excerpts.iter().flat_map(shown).map(heat).max().unwrap_or_default();
     for (index, excerpt) in annotation.excerpts.iter().enumerate() {
@@ -35,6 +44,7 @@ pub fn annotation(
             excerpt,
             most,
             annotation.overview.whole,
+            margin,
         )?;
     }
     Ok(())
@@ -57,6 +67,7 @@ fn write_excerpt(
     excerpt: &Excerpt,
     most: Cost,
     whole: Cost,
+    (title, margin): Margin<'_>,
 ) -> io::Result<()> {
     let place = format!("{}:{}", terminal.path(&file.path), excerpt.hottest_line);
     write!(out, "{}", terminal.paint(PATH.bold(), &place))?;
@@ -80,10 +91,11 @@ fn write_excerpt(
         let mark = if cost.is_some_and(|cost| cost.approximate) { '~' } else { ' ' };
         let heat = cost.map(heat).unwrap_or_default();
         let gutter = terminal.paint(DIM, format!("{number:>digits$} │"));
-        write!(out, "{total}  {own}{mark}{} {gutter}", terminal.bar(heat, most, whole))?;
+        let margin = margin(&file.path, number);
+        write!(out, "{margin}{total}  {own}{mark}{} {gutter}", terminal.bar(heat, most, whole))?;
         let text = terminal.source(
             file.text.as_ref().and_then(|text| text.line(number)).unwrap_or_default(),
-            digits + 26,
+            title.len() + digits + 26,
         );
         match text.as_str() {
             "" => writeln!(out)?,
