@@ -4,10 +4,13 @@ use std::process::Command;
 
 use crate::measure::{Comparison, heatline, usage, workload};
 
-const PIPELINE: &str = r#"set -o pipefail; perf-tuned script -i "$0" | inferno-collapse-perf | inferno-flamegraph"#;
+const PIPELINE: &str =
+    r#"set -o pipefail; perf-tuned script -i "$0" | inferno-collapse-perf | inferno-flamegraph"#;
 
 pub(crate) fn run() {
-    let mut comparison = Comparison::new("Flame graph: `prof-report --format svg` and `perf-tuned script` piped into inferno");
+    let mut comparison = Comparison::new(
+        "Flame graph: `prof-report --format svg` and `perf-tuned script` piped into inferno",
+    );
     for name in ["c.fp", "c.dwarf", "cpp.fp", "cpp.dwarf", "rust.dwarf"] {
         let input = workload(&format!("{name}.data"));
         let mut pipeline = Command::new("bash");
@@ -25,7 +28,9 @@ pub(crate) fn merge() {
         let mut command = heatline("prof-report --sort srcline -i", input(1));
         command.args((2..=count).flat_map(|run| ["-i".into(), input(run)]));
         match usage(&mut command) {
-            Ok(used) => println!("| {count} | {} | {:.0} |", used.wall.as_millis(), used.peak_megabytes),
+            Ok(used) => {
+                println!("| {count} | {} | {:.0} |", used.wall.as_millis(), used.peak_megabytes)
+            }
             Err(cause) => println!("| {count} | skipped: {cause} |"),
         }
     }

@@ -3,9 +3,9 @@
 //! `cargo bench --bench peers [SUITE…]`. `HEATLINE_WORKLOADS` names what `benches/workloads/make`
 //! made, and the peers are found on `PATH`. A comparison whose input is absent says so.
 
+mod flame;
 mod lines;
 mod measure;
-mod flame;
 mod server;
 
 const SUITES: &[(&str, fn())] = &[

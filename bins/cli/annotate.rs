@@ -87,7 +87,13 @@ impl Annotate {
         let selection = self.samples.selection(db)?;
         db.download_sources(&selection)?;
         if let Some(baseline) = self.comparing.baseline(db)? {
-            return compare::show_source(db, (&selection, &baseline), &request, output.format, &terminal);
+            return compare::show_source(
+                db,
+                (&selection, &baseline),
+                &request,
+                output.format,
+                &terminal,
+            );
         }
         let annotation = db.annotate(&selection, &request)?;
         Ok(print(&annotation.overview.warnings, |out| match output.format {

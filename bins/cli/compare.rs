@@ -24,10 +24,15 @@ impl Comparing {
         self.baseline_with(db, Baseline::DEFAULT_TOLERANCE)
     }
 
-    pub(crate) fn baseline_with(&self, db: &mut Database, default_tolerance: f64) -> anyhow::Result<Option<Baseline>> {
+    pub(crate) fn baseline_with(
+        &self,
+        db: &mut Database,
+        default_tolerance: f64,
+    ) -> anyhow::Result<Option<Baseline>> {
         self.baseline.iter().try_for_each(|path| spool_if_stream(db, path))?;
         let tolerance = self.tolerance.unwrap_or(default_tolerance);
-        Ok((!self.baseline.is_empty()).then(|| Baseline { recordings: self.baseline.clone(), tolerance }))
+        Ok((!self.baseline.is_empty())
+            .then(|| Baseline { recordings: self.baseline.clone(), tolerance }))
     }
 }
 
@@ -48,7 +53,8 @@ pub(crate) fn show_source(
 
 /// `PERCENT` or `FUNCTION=PERCENT`. A C++ operator's name may hold `=` itself.
 pub(crate) fn bound(text: &str) -> Result<Bound, &'static str> {
-    let (function, limit) = text.rsplit_once('=').map_or((None, text), |(name, limit)| (Some(name), limit));
+    let (function, limit) =
+        text.rsplit_once('=').map_or((None, text), |(name, limit)| (Some(name), limit));
     if function == Some("") {
         return Err("expected a function's name before =");
     }
@@ -57,5 +63,7 @@ pub(crate) fn bound(text: &str) -> Result<Bound, &'static str> {
 
 fn percent(text: &str) -> Result<f64, &'static str> {
     let number = text.strip_suffix('%').unwrap_or(text).parse::<f64>().ok();
-    number.filter(|it| it.is_finite() && *it >= 0.0).ok_or("expected a percentage from 0 up, as 5 or 2.5%")
+    number
+        .filter(|it| it.is_finite() && *it >= 0.0)
+        .ok_or("expected a percentage from 0 up, as 5 or 2.5%")
 }

@@ -6,7 +6,8 @@ use std::process::ExitCode;
 use clap::CommandFactory;
 use clap::error::ErrorKind;
 use heatline_analysis::{
-    Baseline, Bound, Columns, Database, Direction, FlameRequest, ReportRequest, Selection, TreeRequest,
+    Baseline, Bound, Columns, Database, Direction, FlameRequest, ReportRequest, Selection,
+    TreeRequest,
 };
 use heatline_render::{Terminal, csv, export, json, text};
 
@@ -142,9 +143,13 @@ impl Tool for ProfReport {
                 let profile = db.pprof(&selection, !self.no_inline)?;
                 print(&profile.overview.warnings, |out| export::pprof(out, &profile))?;
             }
-            (Format::Folded | Format::Svg, baseline) => self.export_stacks(&db, &selection, baseline)?,
+            (Format::Folded | Format::Svg, baseline) => {
+                self.export_stacks(&db, &selection, baseline)?
+            }
             (_, None) => self.show_costs(&db, &selection, &terminal)?,
-            (_, Some(baseline)) if self.max_growth.is_empty() => self.show_changes(&db, &selection, baseline, &terminal)?,
+            (_, Some(baseline)) if self.max_growth.is_empty() => {
+                self.show_changes(&db, &selection, baseline, &terminal)?
+            }
             (_, Some(baseline)) => return self.check(&db, &selection, &baseline, &terminal),
         }
         Ok(ExitCode::SUCCESS)
@@ -157,18 +162,41 @@ impl ProfReport {
         let is_export = matches!(format, Format::Folded | Format::Svg | Format::Pprof);
         let has_tree = self.tree_requests().next().is_some();
         let conflicts = [
-            (format == Format::Pprof && has_baseline, "a pprof file holds one profile, so it takes no --baseline"),
-            (format == Format::Pprof && io::stdout().is_terminal(), "pprof is binary; redirect it, as > profile.pb.gz"),
+            (
+                format == Format::Pprof && has_baseline,
+                "a pprof file holds one profile, so it takes no --baseline",
+            ),
+            (
+                format == Format::Pprof && io::stdout().is_terminal(),
+                "pprof is binary; redirect it, as > profile.pb.gz",
+            ),
             (is_export && !self.max_growth.is_empty(), "--max-growth prints text, json or csv"),
-            (self.focus.is_some() && (is_export || has_baseline), "--focus takes neither --baseline nor an export format"),
-            (has_baseline && (has_tree || is_export) && self.is_by_line(), "with --baseline, trees and flame graphs go by function; annotate compares lines"),
-            (has_baseline && has_tree && format == Format::Csv, "a tree with --baseline has no csv form; use json or folded"),
-            (has_baseline && self.sort.iter().any(|key| matches!(key, Key::Pid | Key::Tid)), "ids differ from run to run; with --baseline, sort by comm"),
+            (
+                self.focus.is_some() && (is_export || has_baseline),
+                "--focus takes neither --baseline nor an export format",
+            ),
+            (
+                has_baseline && (has_tree || is_export) && self.is_by_line(),
+                "with --baseline, trees and flame graphs go by function; annotate compares lines",
+            ),
+            (
+                has_baseline && has_tree && format == Format::Csv,
+                "a tree with --baseline has no csv form; use json or folded",
+            ),
+            (
+                has_baseline && self.sort.iter().any(|key| matches!(key, Key::Pid | Key::Tid)),
+                "ids differ from run to run; with --baseline, sort by comm",
+            ),
         ];
         conflicts.into_iter().find_map(|(applies, message)| applies.then_some(message))
     }
 
-    fn show_costs(&self, db: &Database, selection: &Selection, terminal: &Terminal) -> anyhow::Result<()> {
+    fn show_costs(
+        &self,
+        db: &Database,
+        selection: &Selection,
+        terminal: &Terminal,
+    ) -> anyhow::Result<()> {
         let output = &self.output;
         let trees = self.tree_requests().map(|request| db.call_tree(selection, &request));
         let trees = trees.collect::<Result<Vec<_>, _>>()?;
@@ -180,10 +208,16 @@ impl ProfReport {
                     writeln!(out).and_then(|()| text::call_tree(out, terminal, tree))
                 })
             }),
-            (Some(first), Format::Csv) => print(&first.overview.warnings, |out| csv::call_trees(out, &trees)),
+            (Some(first), Format::Csv) => {
+                print(&first.overview.warnings, |out| csv::call_trees(out, &trees))
+            }
             _ => {
                 let mut report = db.report(selection, self.report_request())?;
-                let omitted = report.trim(output.children, output.percent_limit.unwrap_or(0.0), self.row_limit(terminal));
+                let omitted = report.trim(
+                    output.children,
+                    output.percent_limit.unwrap_or(0.0),
+                    self.row_limit(terminal),
+                );
                 print(&report.overview.warnings, |out| match output.format {
                     Format::Json => json::report(out, &report, &trees),
                     Format::Csv => csv::report(out, &report),
@@ -193,15 +227,27 @@ impl ProfReport {
         }?)
     }
 
-    fn show_changes(&self, db: &Database, selection: &Selection, baseline: Baseline, terminal: &Terminal) -> anyhow::Result<()> {
+    fn show_changes(
+        &self,
+        db: &Database,
+        selection: &Selection,
+        baseline: Baseline,
+        terminal: &Terminal,
+    ) -> anyhow::Result<()> {
         let output = &self.output;
         let tree = |_| db.flame_graph(selection, &self.flame_request(Some(baseline.clone())));
         let tree = self.tree_requests().next().map(tree).transpose()?;
         if let (Some(tree), Format::Text) = (&tree, output.format) {
-            return Ok(print(&tree.overview.warnings, |out| text::compared_tree(out, terminal, tree, self.tree_limit()))?);
+            return Ok(print(&tree.overview.warnings, |out| {
+                text::compared_tree(out, terminal, tree, self.tree_limit())
+            })?);
         }
         let mut comparison = db.compare(selection, &baseline, self.report_request())?;
-        let omitted = comparison.trim(output.children, output.percent_limit.unwrap_or(0.0), self.row_limit(terminal));
+        let omitted = comparison.trim(
+            output.children,
+            output.percent_limit.unwrap_or(0.0),
+            self.row_limit(terminal),
+        );
         Ok(print(&comparison.overview.warnings, |out| match output.format {
             Format::Json => json::comparison(out, &comparison, tree.as_ref()),
             Format::Csv => csv::comparison(out, &comparison),
@@ -209,7 +255,13 @@ impl ProfReport {
         })?)
     }
 
-    fn check(&self, db: &Database, selection: &Selection, baseline: &Baseline, terminal: &Terminal) -> anyhow::Result<ExitCode> {
+    fn check(
+        &self,
+        db: &Database,
+        selection: &Selection,
+        baseline: &Baseline,
+        terminal: &Terminal,
+    ) -> anyhow::Result<ExitCode> {
         let check = db.check(selection, baseline, &self.max_growth)?;
         let printed = print(&check.overview.warnings, |out| match self.output.format {
             Format::Json => json::check(out, &check),
@@ -223,7 +275,12 @@ impl ProfReport {
         Ok(printed.map(|()| ExitCode::SUCCESS)?)
     }
 
-    fn export_stacks(&self, db: &Database, selection: &Selection, baseline: Option<Baseline>) -> anyhow::Result<()> {
+    fn export_stacks(
+        &self,
+        db: &Database,
+        selection: &Selection,
+        baseline: Option<Baseline>,
+    ) -> anyhow::Result<()> {
         let graph = db.flame_graph(selection, &self.flame_request(baseline))?;
         let weight = match self.output.weight {
             Weight::Period => export::Weight::Period,
@@ -249,11 +306,20 @@ impl ProfReport {
     }
 
     fn tree_limit(&self) -> f64 {
-        self.output.percent_limit.unwrap_or(if self.output.format == Format::Text { 0.5 } else { 0.0 })
+        self.output.percent_limit.unwrap_or(if self.output.format == Format::Text {
+            0.5
+        } else {
+            0.0
+        })
     }
 
     fn flame_request(&self, baseline: Option<Baseline>) -> FlameRequest {
-        FlameRequest { inline: !self.no_inline, by_line: self.is_by_line(), from_leaves: self.has(Graph::Callee), baseline }
+        FlameRequest {
+            inline: !self.no_inline,
+            by_line: self.is_by_line(),
+            from_leaves: self.has(Graph::Callee),
+            baseline,
+        }
     }
 
     fn report_request(&self) -> ReportRequest {

@@ -15,11 +15,17 @@ pub(crate) fn notes(db: &Database, selection: &Selection) -> Result<Vec<Note>> {
         let ((path, line), both) = (row.position()?, row.change?);
         let change = Some(both.main()).filter(|change| change.is_beyond_noise())?;
         let arrow = if change.verdict == Verdict::Grew { '▲' } else { '▼' };
-        let [before, after] = [change.before, change.after].map(|it| amount(it, comparison.overview.unit));
+        let [before, after] =
+            [change.before, change.after].map(|it| amount(it, comparison.overview.unit));
         Some(Note {
             at: SourceLine { path: path.clone(), line },
             text: format!("{arrow} {} ({before} → {after})", relative(&change)),
-            percent: Some(both.baseline.total.percent_of(comparison.contrast.baseline.whole).min(COOL_PERCENT)),
+            percent: Some(
+                both.baseline
+                    .total
+                    .percent_of(comparison.contrast.baseline.whole)
+                    .min(COOL_PERCENT),
+            ),
         })
     };
     Ok(comparison.rows.iter().filter_map(note).collect())

@@ -5,7 +5,8 @@ use serde_json::Value;
 use crate::support::project::{Project, SOURCE};
 use crate::support::{heatline, items, line_of, samples};
 
-const BEFORE: &[(&str, u64)] = &[("// slow", 1000), ("// steady", 500), ("// spare", 200), ("// call", 300)];
+const BEFORE: &[(&str, u64)] =
+    &[("// slow", 1000), ("// steady", 500), ("// spare", 200), ("// call", 300)];
 
 fn row<'a>(rows: &'a Value, key: &str, value: impl Into<Value>) -> &'a Value {
     let value = value.into();
@@ -22,7 +23,10 @@ fn optimised() -> Project {
     let project = Project::new();
     project.record(BEFORE, &["true"]).success();
     let edited = SOURCE.replace("n / sink", "n >> 1").replace("    sink -= 3 * n; // spare\n", "");
-    project.build(&format!("// A new\n// heading.\nint other(int n) {{ return n * n; }}\n{edited}"), &[]);
+    project.build(
+        &format!("// A new\n// heading.\nint other(int n) {{ return n * n; }}\n{edited}"),
+        &[],
+    );
     project.record(&[("// slow", 100), ("// steady", 520), ("// call", 290)], &[]).success();
     project
 }
@@ -44,18 +48,32 @@ fn lines_are_followed_across_an_edit_and_a_rebuild() {
     assert_eq!((samples(&steady["baseline"]["self"]), verdict(steady)), (500, "noise"));
     assert!(steady["change"]["self"]["share_points"].as_f64().unwrap() > 30.0);
 
-    let removed: Vec<_> = items(lines).iter().filter(|it| it["edit"]["kind"] == "removed").collect();
-    assert_eq!(removed.iter().map(|it| (it["line"].as_u64(), samples(&it["baseline"]["self"]))).collect::<Vec<_>>(), [(Some(5), 200)]);
+    let removed: Vec<_> =
+        items(lines).iter().filter(|it| it["edit"]["kind"] == "removed").collect();
+    assert_eq!(
+        removed
+            .iter()
+            .map(|it| (it["line"].as_u64(), samples(&it["baseline"]["self"])))
+            .collect::<Vec<_>>(),
+        [(Some(5), 200)]
+    );
 
     let text = project.run("annotate --baseline perf.data.old");
-    assert!(text.success().lines().any(|it| it.contains("-90%") && it.contains("n >> 1")), "{text:#?}");
+    assert!(
+        text.success().lines().any(|it| it.contains("-90%") && it.contains("n >> 1")),
+        "{text:#?}"
+    );
 }
 
 #[test]
 fn functions_are_matched_by_name_across_a_rebuild() {
     let document = optimised().run("prof-report --baseline perf.data.old --format json").json();
-    let (work, main) = (row(&document["rows"], "symbol", "work"), row(&document["rows"], "symbol", "main"));
-    assert_eq!((samples(&work["baseline"]["self"]), samples(&work["self"]), verdict(work)), (1700, 620, "shrank"));
+    let (work, main) =
+        (row(&document["rows"], "symbol", "work"), row(&document["rows"], "symbol", "main"));
+    assert_eq!(
+        (samples(&work["baseline"]["self"]), samples(&work["self"]), verdict(work)),
+        (1700, 620, "shrank")
+    );
     assert_eq!((samples(&main["baseline"]["self"]), verdict(main)), (300, "noise"));
     assert_eq!(document["baseline"]["change"]["difference"], -1090e6);
 }
@@ -65,9 +83,15 @@ fn what_the_baseline_cannot_name_is_unknown_and_not_new() {
     let project = optimised();
     std::fs::remove_dir_all(project.path(".cache")).unwrap();
     let outcome = project.run("prof-report --baseline perf.data.old --sort srcline --format json");
-    assert!(items(&outcome.json()["rows"]).iter().all(|row| row["change"].is_null() && row["baseline"].is_null()));
+    assert!(
+        items(&outcome.json()["rows"])
+            .iter()
+            .all(|row| row["change"].is_null() && row["baseline"].is_null())
+    );
     assert!(outcome.stderr.contains("the baseline lacks its symbols or lines"), "{outcome:#?}");
-    project.run("prof-report --baseline perf.data.old --max-growth work=5").fails_with("cannot be checked");
+    project
+        .run("prof-report --baseline perf.data.old --max-growth work=5")
+        .fails_with("cannot be checked");
 }
 
 #[test]
@@ -91,7 +115,8 @@ fn the_check_fails_only_past_its_bound_and_beyond_noise() {
     let project = Project::new();
     project.save("base.data", &[("// slow", 4000), ("// call", 40)]);
     project.save("perf.data", &[("// slow", 5200), ("// call", 60)]);
-    let status = |bounds: &str| project.run(&format!("prof-report --baseline base.data {bounds}")).code;
+    let status =
+        |bounds: &str| project.run(&format!("prof-report --baseline base.data {bounds}")).code;
     assert_eq!(status("--max-growth 10"), Some(3));
     assert_eq!(status("--max-growth 30%"), Some(0));
     assert_eq!(status("--max-growth 30 --max-growth work=10"), Some(3));
@@ -110,7 +135,9 @@ fn unlike_events_and_empty_recordings_are_refused() {
     project.save("empty.data", &[]);
     std::fs::write(project.path("stacks"), "main;work 3\n").unwrap();
     project.run("prof-report --baseline stacks").fails_with("unlike events");
-    project.run("prof-report -i empty.data --baseline perf.data --max-growth 5").fails_with("no samples");
+    project
+        .run("prof-report -i empty.data --baseline perf.data --max-growth 5")
+        .fails_with("no samples");
     project.run("prof-report --baseline missing").fails_with("baseline: missing: no such file");
 }
 
@@ -118,7 +145,9 @@ fn unlike_events_and_empty_recordings_are_refused() {
 fn a_function_is_the_same_when_it_is_cloned() {
     let folder = tempfile::tempdir().unwrap();
     std::fs::write(folder.path().join("old"), "main;parse 900\n").unwrap();
-    std::fs::write(folder.path().join("new"), "main;parse.constprop.0 800\nmain;parse.cold 100\n").unwrap();
-    let report = heatline("prof-report", &folder, &["-i", "new", "-b", "old", "--format", "json"]).json();
+    std::fs::write(folder.path().join("new"), "main;parse.constprop.0 800\nmain;parse.cold 100\n")
+        .unwrap();
+    let report =
+        heatline("prof-report", &folder, &["-i", "new", "-b", "old", "--format", "json"]).json();
     assert_eq!(row(&report["rows"], "symbol", "parse")["change"]["self"]["difference"], 0.0);
 }

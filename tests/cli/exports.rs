@@ -10,7 +10,8 @@ use serde_json::Value;
 use crate::support::{fixture, heatline, items, json, samples, scratch_copy, tool};
 
 fn export(folder: &Path, arguments: &[&str]) -> Vec<u8> {
-    let output = tool("prof-report", folder).args(arguments).args(["--format", "pprof"]).output().unwrap();
+    let output =
+        tool("prof-report", folder).args(arguments).args(["--format", "pprof"]).output().unwrap();
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
     output.stdout
 }
@@ -18,9 +19,11 @@ fn export(folder: &Path, arguments: &[&str]) -> Vec<u8> {
 /// The rows without what depends on where the binaries are.
 fn rows(folder: &Path, arguments: &[&str]) -> Vec<String> {
     let report = json("prof-report", folder, arguments);
-    let keys = ["comm", "tid", "labels", "dso", "symbol", "file", "line", "inlined", "self", "total"];
+    let keys =
+        ["comm", "tid", "labels", "dso", "symbol", "file", "line", "inlined", "self", "total"];
     let named = items(&report["rows"]).iter().filter(|row| !row["symbol"].is_null());
-    let mut rows: Vec<_> = named.map(|row| Value::from_iter(keys.map(|key| row[key].clone())).to_string()).collect();
+    let mut rows: Vec<_> =
+        named.map(|row| Value::from_iter(keys.map(|key| row[key].clone())).to_string()).collect();
     rows.sort();
     rows.push(report["events"].to_string());
     rows
@@ -44,19 +47,26 @@ fn with_its_binary_a_pprof_file_has_instructions() {
     let folder = scratch_copy("profiles/cpp");
     fs::write(folder.path().join("export"), export(folder.path(), &[])).unwrap();
     let hottest = json("prof-report", &folder, &["--no-inline"])["rows"][0]["symbol"].clone();
-    let listing = |input| json("annotate", &folder, &["-i", input, "-s", hottest.as_str().unwrap()])["functions"][0]["instructions"].clone();
+    let listing = |input| {
+        json("annotate", &folder, &["-i", input, "-s", hottest.as_str().unwrap()])["functions"][0]["instructions"].clone()
+    };
     assert_eq!(listing("export"), listing("perf.data"));
 }
 
 /// As an interpreter's profiler writes it: no mappings, no addresses, and no counts.
 fn interpreted() -> pprof::Profile {
-    let strings = ["", "wall", "milliseconds", "serve", "render", "app.py", "route", "/home", "/cart"];
+    let strings =
+        ["", "wall", "milliseconds", "serve", "render", "app.py", "route", "/home", "/cart"];
     let sample = |locations: &[u64], value, route| pprof::Sample {
         locations: locations.to_vec(),
         values: vec![value],
         labels: vec![pprof::Label { key: 6, text: route, ..Default::default() }],
     };
-    let location = |id, function, line| pprof::Location { id, lines: vec![pprof::Line { function, line }], ..Default::default() };
+    let location = |id, function, line| pprof::Location {
+        id,
+        lines: vec![pprof::Line { function, line }],
+        ..Default::default()
+    };
     let wall = pprof::ValueType { name: 1, unit: 2 };
     pprof::Profile {
         sample_types: vec![wall],
@@ -64,7 +74,9 @@ fn interpreted() -> pprof::Profile {
         period: 10,
         samples: vec![sample(&[2, 1], 30, 7), sample(&[3, 1], 50, 8), sample(&[1], 20, 8)],
         locations: vec![location(1, 1, 4), location(2, 2, 10), location(3, 2, 11)],
-        functions: [3, 4].map(|name| pprof::Function { id: name as u64 - 2, name, file: 5, system_name: 0 }).into(),
+        functions: [3, 4]
+            .map(|name| pprof::Function { id: name as u64 - 2, name, file: 5, system_name: 0 })
+            .into(),
         strings: strings.map(Vec::from).into(),
         ..Default::default()
     }
@@ -80,7 +92,10 @@ fn saved(profile: &pprof::Profile) -> tempfile::TempDir {
 fn labels_select_and_sort_and_survive_an_export() {
     let folder = saved(&interpreted());
     let report = json("prof-report", &folder, &["--sort", "srcline", "--label", "route=/cart"]);
-    let lines: Vec<_> = items(&report["rows"]).iter().map(|it| (it["line"].as_u64(), samples(&it["self"]), samples(&it["total"]))).collect();
+    let lines: Vec<_> = items(&report["rows"])
+        .iter()
+        .map(|it| (it["line"].as_u64(), samples(&it["self"]), samples(&it["total"])))
+        .collect();
     assert_eq!(lines, [(Some(11), 5, 5), (Some(4), 2, 7)]);
     assert_eq!(report["selected"]["period"], 70_000_000);
 
@@ -93,7 +108,10 @@ fn labels_select_and_sort_and_survive_an_export() {
 #[test]
 fn an_unpacked_pprof_file_is_known_too() {
     let folder = saved(&interpreted());
-    let unpacked = std::process::Command::new("gzip").args(["-dc"]).stdin(fs::File::open(folder.path().join("perf.data")).unwrap()).output();
+    let unpacked = std::process::Command::new("gzip")
+        .args(["-dc"])
+        .stdin(fs::File::open(folder.path().join("perf.data")).unwrap())
+        .output();
     fs::write(folder.path().join("raw"), unpacked.unwrap().stdout).unwrap();
     assert_eq!(rows(folder.path(), &["-i", "raw"]), rows(folder.path(), &[]));
 }
@@ -126,10 +144,14 @@ fn folded_stacks_add_up_to_each_functions_cost() {
         let folded = heatline("prof-report", &folder, &["--format", "folded", "--weight", weight]);
         let mut leaves = BTreeMap::<&str, u64>::new();
         for (stack, count) in folded.success().lines().map(|line| line.rsplit_once(' ').unwrap()) {
-            *leaves.entry(stack.rsplit(';').next().unwrap()).or_default() += count.parse::<u64>().unwrap();
+            *leaves.entry(stack.rsplit(';').next().unwrap()).or_default() +=
+                count.parse::<u64>().unwrap();
         }
         assert_eq!(leaves.values().sum::<u64>(), report["selected"][key]);
-        assert_eq!(leaves[report["rows"][0]["symbol"].as_str().unwrap()], report["rows"][0]["self"][key]);
+        assert_eq!(
+            leaves[report["rows"][0]["symbol"].as_str().unwrap()],
+            report["rows"][0]["self"][key]
+        );
     }
 }
 
@@ -142,7 +164,10 @@ fn folded_stacks_are_read_however_they_were_saved() {
     };
     let expected = "a;main;[unknown] 5\nb(int, int);a;main;[unknown] 2\n";
     assert_eq!(fold("main;a 5\nmain;a;b(int, int) 2\n").success(), expected);
-    assert_eq!(fold("\u{feff}\r\nmain;a 3\r\n\r\nmain;a;b(int, int) 2\r\nmain;a 2").success(), expected);
+    assert_eq!(
+        fold("\u{feff}\r\nmain;a 3\r\n\r\nmain;a;b(int, int) 2\r\nmain;a 2").success(),
+        expected
+    );
     fold("main;a 5\nmain;b\n").fails_with("line 2 is not a folded stack");
 }
 
@@ -154,14 +179,17 @@ fn titles(svg: &str) -> Vec<&str> {
 #[test]
 fn a_differential_flame_graph_marks_only_what_is_beyond_noise() {
     let folder = tempfile::tempdir().unwrap();
-    fs::write(folder.path().join("old"), "main;parse 1000\nmain;sort 1000\nmain;log 900\n").unwrap();
+    fs::write(folder.path().join("old"), "main;parse 1000\nmain;sort 1000\nmain;log 900\n")
+        .unwrap();
     fs::write(folder.path().join("perf.data"), "main;parse 2000\nmain;sort 1020\n").unwrap();
     let svg = heatline("prof-report", &folder, &["-b", "old", "--format", "svg"]);
     let titles = titles(svg.success());
     assert!(titles.contains(&"parse [+100%] (2,000 events, 66.23%)"), "{titles:?}");
     assert!(titles.contains(&"sort (1,020 events, 33.77%)"), "{titles:?}");
     let folded = heatline("prof-report", &folder, &["-b", "old", "--format", "folded"]);
-    assert!(folded.success().starts_with("[unknown];main;log 900 0\n[unknown];main;parse 1000 2000\n"));
+    assert!(
+        folded.success().starts_with("[unknown];main;log 900 0\n[unknown];main;parse 1000 2000\n")
+    );
 }
 
 #[test]
@@ -174,7 +202,10 @@ fn hostile_names_stay_text() {
     let folder = saved(&profile);
     let output = |arguments: &str| {
         let outcome = heatline("prof-report", &folder, &arguments.split(' ').collect::<Vec<_>>());
-        assert!(!outcome.success().contains('\x1b') && !outcome.stderr.contains('\x1b'), "{arguments}");
+        assert!(
+            !outcome.success().contains('\x1b') && !outcome.stderr.contains('\x1b'),
+            "{arguments}"
+        );
         outcome.stdout
     };
     for baseline in ["", " -b perf.data"] {

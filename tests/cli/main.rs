@@ -5,13 +5,13 @@ mod support;
 
 mod aarch64;
 mod bad_input;
+mod comparing;
 mod costs;
 mod damage;
+mod exports;
 mod formats;
 mod incremental;
 mod manual;
-mod comparing;
-mod exports;
 mod merging;
 mod recording;
 mod server;

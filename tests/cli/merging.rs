@@ -18,7 +18,8 @@ fn runs_are_summed_and_keep_their_ids_when_asked() {
     for (name, pid, count) in [("a", 10, 30), ("b", 20, 12)] {
         fs::write(project.path(name), project.recording(pid, &[("// slow", count)])).unwrap();
     }
-    let report = |flags: &str| project.run(&format!("prof-report -i a -i b --format json {flags}")).json();
+    let report =
+        |flags: &str| project.run(&format!("prof-report -i a -i b --format json {flags}")).json();
     assert_eq!(own_samples(&report("--sort sym"), "symbol"), [("work".into(), 42)]);
     assert_eq!(own_samples(&report("--sort pid"), "pid"), [(10.into(), 30), (20.into(), 12)]);
     assert_eq!(own_samples(&report("--pid 20"), "symbol"), [("work".into(), 12)]);

@@ -10,7 +10,10 @@ const SAMPLES: &[(&str, u64)] = &[("// slow", 100)];
 fn recordings(project: &Project) -> Vec<(String, Vec<u8>)> {
     let entries = project.path("").read_dir().unwrap().flatten();
     let named = entries.map(|it| (it.file_name().into_string().unwrap(), it.path()));
-    let mut found: Vec<_> = named.filter(|(name, _)| name.contains("perf.data") || name.contains("heatline")).map(|(name, path)| (name, fs::read(path).unwrap())).collect();
+    let mut found: Vec<_> = named
+        .filter(|(name, _)| name.contains("perf.data") || name.contains("heatline"))
+        .map(|(name, path)| (name, fs::read(path).unwrap()))
+        .collect();
     found.sort();
     found
 }
@@ -41,13 +44,18 @@ fn a_failed_or_interrupted_run_loses_no_recording() {
     project.record(SAMPLES, &["./absent"]).fails_with("./absent: no such command");
     assert_eq!(recordings(&project), earlier);
 
-    for (script, cause) in [("exit 7", "exited with 7"), ("kill $PPID; exec sleep 60", "interrupted")] {
+    for (script, cause) in
+        [("exit 7", "exited with 7"), ("kill $PPID; exec sleep 60", "interrupted")]
+    {
         let outcome = project.record(SAMPLES, &["sh", "-c", script]);
         assert!(outcome.code == Some(1) && outcome.stderr.contains(cause), "{outcome:#?}");
     }
     let after = recordings(&project);
     assert_eq!(after[..2], earlier);
-    assert_eq!(after[2..].iter().map(|it| &*it.0).collect::<Vec<_>>(), ["perf.data.partial", "perf.data.partial2"]);
+    assert_eq!(
+        after[2..].iter().map(|it| &*it.0).collect::<Vec<_>>(),
+        ["perf.data.partial", "perf.data.partial2"]
+    );
 
     project.record(SAMPLES, &["--any-exit", "false"]).success();
     assert_eq!(fs::read(project.path("perf.data.old")).unwrap(), earlier[0].1);
@@ -56,11 +64,15 @@ fn a_failed_or_interrupted_run_loses_no_recording() {
 #[test]
 fn a_missing_or_refusing_perf_gets_a_remedy() {
     let project = Project::new();
-    run(project.tool("record").env("PATH", "/nonexistent").arg("./app")).fails_with("perf is not on PATH; install");
+    run(project.tool("record").env("PATH", "/nonexistent").arg("./app"))
+        .fails_with("perf is not on PATH; install");
     fs::write(project.path(".bin/complaint"), "Consider adjusting perf_event_paranoid\n").unwrap();
     let refused = project.record(SAMPLES, &["true"]);
     let remedies = ["sudo sysctl kernel.perf_event_paranoid", "this kernel has no perf events"];
-    assert!(refused.code == Some(1) && remedies.iter().any(|it| refused.stderr.contains(it)), "{refused:#?}");
+    assert!(
+        refused.code == Some(1) && remedies.iter().any(|it| refused.stderr.contains(it)),
+        "{refused:#?}"
+    );
     assert_eq!(recordings(&project), []);
 }
 
@@ -69,7 +81,10 @@ fn a_missing_or_refusing_perf_gets_a_remedy() {
 fn frame_pointers_are_used_only_where_the_program_keeps_them() {
     let project = Project::new();
     let source = format!("{SOURCE}void twice(long n) {{ work(n); work(n); }}\n");
-    for (flag, option) in [("-fomit-frame-pointer", "--call-graph=dwarf"), ("-fno-omit-frame-pointer", "--call-graph=fp")] {
+    for (flag, option) in [
+        ("-fomit-frame-pointer", "--call-graph=dwarf"),
+        ("-fno-omit-frame-pointer", "--call-graph=fp"),
+    ] {
         project.build(&source.replace("n / sink", "n"), &[flag]);
         project.record(SAMPLES, &["--any-exit", "./app"]).success();
         let arguments = fs::read_to_string(project.path(".bin/arguments")).unwrap();

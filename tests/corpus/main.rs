@@ -9,8 +9,8 @@ mod support;
 
 mod needs;
 mod perf_data;
-mod server;
 mod pprof;
+mod server;
 mod workloads;
 
 fn main() {

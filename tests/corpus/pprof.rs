@@ -10,11 +10,18 @@ use crate::needs::{corpus, program, test, test_each, workload};
 use crate::support::{items, json, run, tool};
 
 pub(crate) fn tests() -> Vec<Trial> {
-    let mut tests = test_each("pprof::top", corpus("public/pprof"), ".pb.gz", has_the_published_top);
-    let profiles = ["go-cpu", "go-heap", "go-labels", "large"].map(|name| (name, corpus(&format!("public/pprof/{name}.pb.gz"))));
-    let recordings = ["c.fp", "cpp.dwarf", "rust.dwarf", "rust.flat"].map(|name| (name, workload(&format!("{name}.data"))));
+    let mut tests =
+        test_each("pprof::top", corpus("public/pprof"), ".pb.gz", has_the_published_top);
+    let profiles = ["go-cpu", "go-heap", "go-labels", "large"]
+        .map(|name| (name, corpus(&format!("public/pprof/{name}.pb.gz"))));
+    let recordings = ["c.fp", "cpp.dwarf", "rust.dwarf", "rust.flat"]
+        .map(|name| (name, workload(&format!("{name}.data"))));
     for (name, input) in profiles.into_iter().chain(recordings) {
-        tests.push(test(format!("pprof::go_reads_our_export::{name}"), input.zip(program("go")), go_reads_our_export));
+        tests.push(test(
+            format!("pprof::go_reads_our_export::{name}"),
+            input.zip(program("go")),
+            go_reads_our_export,
+        ));
     }
     tests
 }
@@ -34,10 +41,17 @@ fn ours(path: &Path, key: &str) -> BTreeMap<String, (u64, Vec<u64>)> {
 
 /// The name and the five numbers of each row of `-top`.
 fn top_rows(text: &str) -> impl Iterator<Item = (&str, Vec<&str>)> {
-    let rows = text.lines().skip_while(|line| !line.contains("flat%")).skip(1).take_while(|line| !line.is_empty());
+    let rows = text
+        .lines()
+        .skip_while(|line| !line.contains("flat%"))
+        .skip(1)
+        .take_while(|line| !line.is_empty());
     rows.map(|row| {
         let name = row.splitn(4, '%').last().unwrap().trim();
-        (name.trim_end_matches(" (inline)").trim_end_matches(" (partial-inline)"), row.split_whitespace().take(5).collect())
+        (
+            name.trim_end_matches(" (inline)").trim_end_matches(" (partial-inline)"),
+            row.split_whitespace().take(5).collect(),
+        )
     })
 }
 
@@ -47,7 +61,9 @@ fn has_the_published_top(path: &Path) {
     assert!(top_rows(&expected).count() >= 4);
     for (name, numbers) in top_rows(&expected) {
         let scale = if numbers[3].ends_with("MB") { f64::from(1 << 20) } else { 1e9 };
-        let theirs = |index: usize| numbers[index].trim_end_matches(char::is_alphabetic).parse::<f64>().unwrap();
+        let theirs = |index: usize| {
+            numbers[index].trim_end_matches(char::is_alphabetic).parse::<f64>().unwrap()
+        };
         let rounded = |cost: u64| (cost as f64 / scale * 100.0).round() / 100.0;
         let (own, totals) = &functions[name];
         assert_eq!((rounded(*own), rounded(totals.iter().sum())), (theirs(0), theirs(3)), "{name}");
@@ -55,7 +71,12 @@ fn has_the_published_top(path: &Path) {
 }
 
 /// Go's figures for every function, from its own reading of `path`.
-fn agrees_with_go(go: &Path, path: &Path, index: &str, functions: &BTreeMap<String, (u64, Vec<u64>)>) {
+fn agrees_with_go(
+    go: &Path,
+    path: &Path,
+    index: &str,
+    functions: &BTreeMap<String, (u64, Vec<u64>)>,
+) {
     let flags = "tool pprof -top -symbolize=none -nodefraction=0 -nodecount=0".split(' ');
     let top = run(Command::new(go).args(flags).arg(format!("-sample_index={index}")).arg(path));
     let mut own_sum = 0;
@@ -77,17 +98,26 @@ fn go_reads_our_export((input, go): (PathBuf, PathBuf)) {
     let folder = tempfile::tempdir().unwrap();
     let export = folder.path().join("export.pb.gz");
     let mut command = tool("prof-report", "/");
-    run(command.args(["--format", "pprof", "-i"]).arg(&input).stdout(std::fs::File::create(&export).unwrap())).success();
+    run(command
+        .args(["--format", "pprof", "-i"])
+        .arg(&input)
+        .stdout(std::fs::File::create(&export).unwrap()))
+    .success();
 
     let functions = ours(&input, "samples");
     agrees_with_go(&go, &export, "samples", &functions);
     if input.extension().is_some_and(|it| it == "gz") {
         agrees_with_go(&go, &input, "0", &functions);
     }
-    let own = |path: &Path, key| ours(path, key).into_iter().map(|(name, (own, _))| (name, own)).collect::<Vec<_>>();
+    let own = |path: &Path, key| {
+        ours(path, key).into_iter().map(|(name, (own, _))| (name, own)).collect::<Vec<_>>()
+    };
     for key in ["samples", "period"] {
         assert!(own(&export, key) == own(&input, key), "{key}");
     }
-    let events = |path: &Path| json("prof-report", "/", &["--sort", "comm", "-i", path.to_str().unwrap()])["events"].clone();
+    let events = |path: &Path| {
+        json("prof-report", "/", &["--sort", "comm", "-i", path.to_str().unwrap()])["events"]
+            .clone()
+    };
     assert_eq!(events(&export), events(&input));
 }

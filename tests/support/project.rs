@@ -46,7 +46,8 @@ impl Project {
         fs::create_dir(project.path(".bin")).unwrap();
         // A child writes it, since a file that this process holds open cannot be executed.
         fs::write(project.path(".bin/script"), FAKE_PERF).unwrap();
-        run(Command::new("cp").args(["script", "perf"]).current_dir(project.path(".bin"))).success();
+        run(Command::new("cp").args(["script", "perf"]).current_dir(project.path(".bin")))
+            .success();
         fs::set_permissions(project.path(".bin/perf"), fs::Permissions::from_mode(0o755)).unwrap();
         project.build(SOURCE, &[]);
         project
@@ -59,7 +60,11 @@ impl Project {
     pub fn build(&self, source: &str, flags: &[&str]) {
         fs::write(self.path("app.c"), source).unwrap();
         let mut compiler = Command::new("cc");
-        run(compiler.args(["-O1", "-g", "-Wl,--build-id", "app.c", "-o", "app"]).args(flags).current_dir(self.path(""))).success();
+        run(compiler
+            .args(["-O1", "-g", "-Wl,--build-id", "app.c", "-o", "app"])
+            .args(flags)
+            .current_dir(self.path("")))
+        .success();
     }
 
     /// A recording of today's build, with so many samples on the line that holds each marker.
@@ -71,17 +76,30 @@ impl Project {
         writer.period = 1_000_000;
         writer.comm(pid, "app", true);
         let id = elf.build_id.as_ref().unwrap().bytes();
-        let mapping = writer.fields().u32(pid).u32(pid).words(&[BASE, 1 << 20, 0]).u32(id.len() as u32).raw(id);
-        let mapping = mapping.raw(&[0; 20][id.len()..]).u32(5).u32(2).text(binary.to_str().unwrap());
+        let mapping = writer
+            .fields()
+            .u32(pid)
+            .u32(pid)
+            .words(&[BASE, 1 << 20, 0])
+            .u32(id.len() as u32)
+            .raw(id);
+        let mapping =
+            mapping.raw(&[0; 20][id.len()..]).u32(5).u32(2).text(binary.to_str().unwrap());
         writer.side_band(10, USER | 1 << 14, pid, mapping);
 
-        let listings = ["work", "main"].map(|name| json("annotate", self.path(""), &["--binary", "app", "-s", name]));
+        let listings = ["work", "main"]
+            .map(|name| json("annotate", self.path(""), &["--binary", "app", "-s", name]));
         for &(marker, count) in samples {
             let line = super::line_of(self.path("app.c"), marker);
-            let mut instructions = listings.iter().flat_map(|it| items(&it["functions"][0]["instructions"]));
-            let address = instructions.find(|it| it["line"] == line).unwrap()["address"].as_str().unwrap();
-            let address = heatline_base::FileAddress(u64::from_str_radix(&address[2..], 16).unwrap());
-            (0..count).for_each(|_| writer.sample(pid, USER | EXACT, BASE + elf.offset_of(address).unwrap().0));
+            let mut instructions =
+                listings.iter().flat_map(|it| items(&it["functions"][0]["instructions"]));
+            let address =
+                instructions.find(|it| it["line"] == line).unwrap()["address"].as_str().unwrap();
+            let address =
+                heatline_base::FileAddress(u64::from_str_radix(&address[2..], 16).unwrap());
+            (0..count).for_each(|_| {
+                writer.sample(pid, USER | EXACT, BASE + elf.offset_of(address).unwrap().0)
+            });
         }
         writer.finish()
     }

@@ -69,11 +69,16 @@ impl Tool for Record {
             (Ok(true), None) => shelf.replace()?,
             (Ok(true), Some(_)) => shelf.set_aside()?,
             (_, Some(failure)) => bail!("{failure}, and nothing was recorded"),
-            (Ok(false), None) => bail!("the command ended before the first sample; give it more work, or raise -F"),
+            (Ok(false), None) => {
+                bail!("the command ended before the first sample; give it more work, or raise -F")
+            }
             (Err(error), None) => return Err(error).context("perf left no readable recording"),
         };
-        let arguments = self.settings.arguments().into_iter().chain(["--".into()]).chain(self.command.clone());
-        if failure.is_none() && let Err(error) = (Recipe { folder, arguments: arguments.collect() }).save(&kept) {
+        let arguments =
+            self.settings.arguments().into_iter().chain(["--".into()]).chain(self.command.clone());
+        if failure.is_none()
+            && let Err(error) = (Recipe { folder, arguments: arguments.collect() }).save(&kept)
+        {
             warn(&format!("the command cannot be remembered: {error}"));
         }
 
@@ -85,7 +90,9 @@ impl Tool for Record {
         let reported = if self.quiet { Ok(()) } else { self.report(&db, &kept) };
         if let Some(failure) = failure {
             let (kept, output) = (kept.display(), self.output.display());
-            bail!("{failure}, so the recording is {kept} and {output} is untouched; --any-exit accepts such a run");
+            bail!(
+                "{failure}, so the recording is {kept} and {output} is untouched; --any-exit accepts such a run"
+            );
         }
         reported.map(|()| ExitCode::SUCCESS)
     }
@@ -96,11 +103,15 @@ impl Record {
     /// Returns the folder that it ran in.
     fn recall(&mut self) -> anyhow::Result<PathBuf> {
         let Some(recipe) = Recipe::of(&self.output) else {
-            let message = format!("no command is known for {}; give one after --", self.output.display());
+            let message =
+                format!("no command is known for {}; give one after --", self.output.display());
             Record::command().error(ErrorKind::MissingRequiredArgument, message).exit();
         };
         let last = Record::try_parse_from(["record".into()].into_iter().chain(recipe.arguments));
-        let last = last.ok().filter(|it| !it.command.is_empty()).context("the last command is unreadable; give one after --")?;
+        let last = last
+            .ok()
+            .filter(|it| !it.command.is_empty())
+            .context("the last command is unreadable; give one after --")?;
         self.command = last.command;
         if self.settings.arguments().is_empty() {
             self.settings = last.settings;
@@ -110,12 +121,25 @@ impl Record {
 
     fn report(&self, db: &Database, recording: &Path) -> anyhow::Result<()> {
         let (selection, terminal) = (selection(recording), self.color.terminal());
-        let request = AnnotationRequest { files: Vec::new(), percent_limit: 1.0, context: Some(2), limit: Some(15) };
+        let request = AnnotationRequest {
+            files: Vec::new(),
+            percent_limit: 1.0,
+            context: Some(2),
+            limit: Some(15),
+        };
         if let Some(baseline) = db.previous_recording(&selection) {
-            return compare::show_source(db, (&selection, &baseline), &request, Format::Text, &terminal);
+            return compare::show_source(
+                db,
+                (&selection, &baseline),
+                &request,
+                Format::Text,
+                &terminal,
+            );
         }
         let annotation = db.annotate(&selection, &request)?;
-        Ok(print(&annotation.overview.warnings, |out| text::annotation(out, &terminal, &annotation))?)
+        Ok(print(&annotation.overview.warnings, |out| {
+            text::annotation(out, &terminal, &annotation)
+        })?)
     }
 }
 

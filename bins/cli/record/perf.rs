@@ -86,24 +86,32 @@ impl Ending {
 impl Perf {
     pub(super) fn find() -> anyhow::Result<Perf> {
         let here = std::env::current_dir()?;
-        let path = find_program("perf".as_ref(), &here).with_context(|| format!("perf is not on PATH; {}", remedy::install()))?;
+        let path = find_program("perf".as_ref(), &here)
+            .with_context(|| format!("perf is not on PATH; {}", remedy::install()))?;
         // Some distributions install a wrapper that fails unless this very kernel's perf is there.
         let version = Command::new(&path).args(["version", "--build-options"]).output();
         let Some(version) = version.ok().filter(|it| it.status.success()) else {
             bail!("{} does not run; {}", path.display(), remedy::install());
         };
         let features = String::from_utf8_lossy(&version.stdout);
-        let compresses = features.lines().any(|line| line.contains("zstd:") && line.contains("[ on"));
+        let compresses =
+            features.lines().any(|line| line.contains("zstd:") && line.contains("[ on"));
         Ok(Perf { path, compresses })
     }
 
     pub(super) fn options(&self, settings: &Settings, program: Option<Program>) -> Vec<String> {
         let can_unwind = cfg!(any(target_arch = "x86_64", target_arch = "aarch64"));
         let walks_frames = program.is_some_and(|it| it.keeps_frame_pointers) || !can_unwind;
-        let call_graph = settings.call_graph.unwrap_or(if walks_frames { CallGraph::Fp } else { CallGraph::Dwarf });
+        let call_graph = settings.call_graph.unwrap_or(if walks_frames {
+            CallGraph::Fp
+        } else {
+            CallGraph::Dwarf
+        });
         // Odd rates do not fall into step with a program's own timers.
         let rate = if call_graph == CallGraph::Dwarf { 1999 } else { 3999 };
-        let rate = settings.freq.unwrap_or_else(|| rate.min(kernel_setting("perf_event_max_sample_rate").unwrap_or(i64::MAX).max(1) as u64));
+        let rate = settings.freq.unwrap_or_else(|| {
+            rate.min(kernel_setting("perf_event_max_sample_rate").unwrap_or(i64::MAX).max(1) as u64)
+        });
 
         // Snapshots stand in for perf's cache, and watching for BPF costs a second at the end.
         // jitdump files are dated by the monotonic clock.
@@ -120,7 +128,8 @@ impl Perf {
         }
         options += if settings.off_cpu { " --switch-events" } else { "" };
         let event = settings.event.as_deref().or((!has_counters()).then_some("cpu-clock"));
-        let options = options.split(' ').map(str::to_owned).chain(event.map(|it| format!("--event={it}")));
+        let options =
+            options.split(' ').map(str::to_owned).chain(event.map(|it| format!("--event={it}")));
         options.chain(settings.perf_arg.clone()).collect()
     }
 
@@ -131,11 +140,18 @@ impl Perf {
     }
 
     /// A signal is passed on to perf, which then ends the command and finishes its file.
-    pub(super) fn record(&self, options: &[String], output: &Path, command: &[OsString], folder: &Path) -> anyhow::Result<Ending> {
+    pub(super) fn record(
+        &self,
+        options: &[String],
+        output: &Path,
+        command: &[OsString],
+        folder: &Path,
+    ) -> anyhow::Result<Ending> {
         let mut signals = Signals::new([SIGCHLD, SIGINT, SIGTERM, SIGHUP, SIGQUIT])?;
         let mut perf = self.command(options, output);
         let perf = perf.args(["--quiet", "--"]).args(command).current_dir(folder);
-        let mut perf = perf.spawn().with_context(|| format!("cannot run perf in {}", folder.display()))?;
+        let mut perf =
+            perf.spawn().with_context(|| format!("cannot run perf in {}", folder.display()))?;
         let mut was_interrupted = false;
         loop {
             if signals.wait().any(|signal| signal != SIGCHLD) {
@@ -151,9 +167,18 @@ impl Perf {
 
     /// Fails with the cause and the remedy if perf cannot record at all with these options.
     pub(super) fn diagnose(&self, options: &[String], scratch: &Path) -> anyhow::Result<()> {
-        let trial = self.command(options, scratch).arg("--").arg(&self.path).arg("version").stdin(Stdio::null()).output()?;
+        let trial = self
+            .command(options, scratch)
+            .arg("--")
+            .arg(&self.path)
+            .arg("version")
+            .stdin(Stdio::null())
+            .output()?;
         if !trial.status.success() {
-            bail!(remedy::for_refusal(&String::from_utf8_lossy(&trial.stderr), kernel_setting("perf_event_paranoid")));
+            bail!(remedy::for_refusal(
+                &String::from_utf8_lossy(&trial.stderr),
+                kernel_setting("perf_event_paranoid")
+            ));
         }
         Ok(())
     }
@@ -161,11 +186,15 @@ impl Perf {
 
 /// The file that a shell in `folder` would run.
 pub(super) fn find_program(name: &Path, folder: &Path) -> Option<PathBuf> {
-    let is_executable = |path: &PathBuf| path.metadata().is_ok_and(|it| it.is_file() && it.permissions().mode() & 0o111 != 0);
+    let is_executable = |path: &PathBuf| {
+        path.metadata().is_ok_and(|it| it.is_file() && it.permissions().mode() & 0o111 != 0)
+    };
     if name.components().count() > 1 {
         return Some(folder.join(name)).filter(is_executable);
     }
-    std::env::split_paths(&std::env::var_os("PATH")?).map(|it| folder.join(it).join(name)).find(is_executable)
+    std::env::split_paths(&std::env::var_os("PATH")?)
+        .map(|it| folder.join(it).join(name))
+        .find(is_executable)
 }
 
 fn kernel_setting(name: &str) -> Option<i64> {
@@ -174,15 +203,19 @@ fn kernel_setting(name: &str) -> Option<i64> {
 
 /// Most virtual machines have none.
 fn has_counters() -> bool {
-    let sources = Path::new("/sys/bus/event_source/devices").read_dir().into_iter().flatten().flatten();
-    sources.map(|it| it.path().join("events")).any(|it| ["cpu-cycles", "cpu_cycles"].iter().any(|name| it.join(name).exists()))
+    let sources =
+        Path::new("/sys/bus/event_source/devices").read_dir().into_iter().flatten().flatten();
+    sources
+        .map(|it| it.path().join("events"))
+        .any(|it| ["cpu-cycles", "cpu_cycles"].iter().any(|name| it.join(name).exists()))
 }
 
 /// For each CPU, as much as the user may lock. Copies of the stack fill the default in a few
 /// milliseconds, and lost samples would pass for a gain.
 fn buffer_kib() -> u64 {
     const MOST: u64 = 4096;
-    let cpus = std::fs::read_to_string("/proc/stat").map_or(1, |stat| stat.matches("\ncpu").count().max(1)) as u64;
+    let cpus = std::fs::read_to_string("/proc/stat")
+        .map_or(1, |stat| stat.matches("\ncpu").count().max(1)) as u64;
     let lockable = getrlimit(Resource::Memlock).current.unwrap_or(u64::MAX) / 1024 / cpus;
     let granted = kernel_setting("perf_event_mlock_kb").unwrap_or(0).max(0) as u64;
     1 << (lockable + granted).saturating_sub(4).clamp(256, MOST).ilog2()

@@ -5,7 +5,9 @@ pub(super) fn install() -> String {
 }
 
 fn install_on(os_release: &str) -> String {
-    let ids = ["ID=", "ID_LIKE="].into_iter().filter_map(|key| os_release.lines().find_map(|line| line.strip_prefix(key)));
+    let ids = ["ID=", "ID_LIKE="]
+        .into_iter()
+        .filter_map(|key| os_release.lines().find_map(|line| line.strip_prefix(key)));
     let command = ids.flat_map(|ids| ids.split([' ', '"', '\''])).find_map(|id| match id {
         "ubuntu" => Some("apt install linux-tools-common linux-tools-$(uname -r)"),
         "debian" => Some("apt install linux-perf"),
@@ -15,7 +17,9 @@ fn install_on(os_release: &str) -> String {
         "alpine" => Some("apk add perf"),
         _ => None,
     });
-    command.map_or("install your distribution's perf package".into(), |it| format!("install it with: sudo {it}"))
+    command.map_or("install your distribution's perf package".into(), |it| {
+        format!("install it with: sudo {it}")
+    })
 }
 
 /// `complaint` is what perf printed, and `paranoia` is `kernel.perf_event_paranoid`.
@@ -23,8 +27,12 @@ pub(super) fn for_refusal(complaint: &str, paranoia: Option<i64>) -> String {
     let says = |words: &[&str]| words.iter().any(|it| complaint.contains(it));
     let is_denied = says(&["perf_event_paranoid", "ermission", "not permitted"]);
     match paranoia {
-        None => "this kernel has no perf events, as in some sandboxes; record on another machine".into(),
-        _ if says(&["perf_event_mlock_kb"]) => "perf may not lock enough memory; pass --perf-arg=--mmap-pages=16".into(),
+        None => {
+            "this kernel has no perf events, as in some sandboxes; record on another machine".into()
+        }
+        _ if says(&["perf_event_mlock_kb"]) => {
+            "perf may not lock enough memory; pass --perf-arg=--mmap-pages=16".into()
+        }
         Some(level @ 3..) if is_denied => format!(
             "kernel.perf_event_paranoid is {level}, which forbids recording; allow it for one's own programs with: sudo sysctl kernel.perf_event_paranoid=2"
         ),
@@ -44,7 +52,10 @@ mod tests {
 
     #[test]
     fn a_derived_distribution_goes_by_its_nearest_parent() {
-        assert!(install_on("ID=linuxmint\nID_LIKE=\"ubuntu debian\"\n").contains("linux-tools-$(uname -r)"));
+        assert!(
+            install_on("ID=linuxmint\nID_LIKE=\"ubuntu debian\"\n")
+                .contains("linux-tools-$(uname -r)")
+        );
         assert!(install_on("VERSION_ID=12\nID=debian\n").ends_with("apt install linux-perf"));
         assert!(install_on("").contains("your distribution"));
     }

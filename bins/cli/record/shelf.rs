@@ -17,7 +17,11 @@ impl Shelf {
     pub(super) fn new(output: &Path) -> anyhow::Result<Shelf> {
         for path in [output.to_owned(), previous_path(output)] {
             let is_replaceable = path.symlink_metadata().ok().is_none_or(|it| it.is_file());
-            ensure!(is_replaceable, "{}: not a regular file; choose another with -o", path.display());
+            ensure!(
+                is_replaceable,
+                "{}: not a regular file; choose another with -o",
+                path.display()
+            );
         }
         let absolute = std::path::absolute(output)?;
         let folder = absolute.parent().unwrap_or(&absolute);

@@ -189,10 +189,12 @@ struct Resolved<'a> {
 /// What a recording says of its own locations goes before what a binary says.
 fn resolve_batch<'a>(loaded: &'a Loaded, batch: &Batch, detail: Detail) -> Resolved<'a> {
     let (code, locations) = (loaded.code(batch.module), &batch.locations);
-    let Some(described) = described_frames(&loaded.profile, locations, detail == Detail::Lines) else {
+    let Some(described) = described_frames(&loaded.profile, locations, detail == Detail::Lines)
+    else {
         return resolve(code, locations, detail);
     };
-    let mut resolved = resolve(code.filter(|_| described.iter().any(Option::is_none)), locations, detail);
+    let mut resolved =
+        resolve(code.filter(|_| described.iter().any(Option::is_none)), locations, detail);
     let lines = resolved.lines.get_or_insert_with(|| vec![Vec::new(); locations.len()]);
     for (index, frames) in described.into_iter().enumerate() {
         if let Some(frames) = frames {

@@ -15,16 +15,23 @@ use crate::{Error, Result, TimeRange};
 pub(crate) fn reader_for(db: &dyn Db, file: File) -> Option<Reader> {
     let bytes = &contents(db, file).ok()?;
     const LONGEST_FIRST_LINE: usize = 1 << 20;
-    if folded::is_folded(&encoding_rs::UTF_8.decode(&bytes[..bytes.len().min(LONGEST_FIRST_LINE)]).0) {
+    if folded::is_folded(
+        &encoding_rs::UTF_8.decode(&bytes[..bytes.len().min(LONGEST_FIRST_LINE)]).0,
+    ) {
         return Some(read_folded);
     }
     heatline_pprof::Profile::parse(bytes).is_ok().then_some(read_pprof)
 }
 
-pub(crate) fn read_pprof(db: &dyn Db, file: File, time: Option<&TimeRange>) -> Result<(Profile, Origin)> {
+pub(crate) fn read_pprof(
+    db: &dyn Db,
+    file: File,
+    time: Option<&TimeRange>,
+) -> Result<(Profile, Origin)> {
     let path = file.path(db);
     refuse_time(db, file, time)?;
-    let source = heatline_pprof::Profile::parse(&contents(db, file)?).map_err(|error| Error::in_file(path, error))?;
+    let source = heatline_pprof::Profile::parse(&contents(db, file)?)
+        .map_err(|error| Error::in_file(path, error))?;
     let profile = pprof::lower(&source).map_err(|error| Error::in_file(path, error))?;
     let mut origin = Origin::new(db, file, Machine::default());
     // The file's own date is often that of a download.
@@ -37,11 +44,16 @@ pub(crate) fn read_pprof(db: &dyn Db, file: File, time: Option<&TimeRange>) -> R
 fn read_folded(db: &dyn Db, file: File, time: Option<&TimeRange>) -> Result<(Profile, Origin)> {
     refuse_time(db, file, time)?;
     let profile = folded::lower(&encoding_rs::UTF_8.decode(&contents(db, file)?).0);
-    Ok((profile.map_err(|error| Error::in_file(file.path(db), error))?, Origin::new(db, file, Machine::default())))
+    Ok((
+        profile.map_err(|error| Error::in_file(file.path(db), error))?,
+        Origin::new(db, file, Machine::default()),
+    ))
 }
 
 fn refuse_time(db: &dyn Db, file: File, time: Option<&TimeRange>) -> Result<()> {
-    time.map_or(Ok(()), |_| Err(Error::in_file(file.path(db), "its samples have no times, so --time cannot apply")))
+    time.map_or(Ok(()), |_| {
+        Err(Error::in_file(file.path(db), "its samples have no times, so --time cannot apply"))
+    })
 }
 
 /// The frames that the recording gives for these locations, if it gives any. A location that it

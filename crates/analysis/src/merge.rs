@@ -30,9 +30,14 @@ impl<'a> Merger<'a> {
         }
         let all = &mut self.all;
         profile.events = kept_apart(&profile.events, &all.profile.events);
-        let known: Vec<_> = profile.modules.values().map(|it| same_code(it, &all.profile)).collect();
+        let known: Vec<_> =
+            profile.modules.values().map(|it| same_code(it, &all.profile)).collect();
         let known_as = |module: &Module| profile.modules.find(module).map(|id| &known[id.index()]);
-        let host = origin.machine.host_name.clone().map(|name| Label { key: "host".into(), value: LabelValue::Text(name) });
+        let host = origin
+            .machine
+            .host_name
+            .clone()
+            .map(|name| Label { key: "host".into(), value: LabelValue::Text(name) });
         let thread = |thread: &Thread| {
             let mut thread = thread.clone();
             if self.by_thread {
@@ -53,7 +58,10 @@ impl<'a> Merger<'a> {
         let origin = Arc::new(origin);
         all.origins.resize(all.profile.modules.len(), origin.clone());
         // Without a build id a binary is judged by its date, so the oldest recording must judge.
-        let undated = profile.modules.values().filter(|it| it.build_id.is_none() && it.kind == ModuleKind::File);
+        let undated = profile
+            .modules
+            .values()
+            .filter(|it| it.build_id.is_none() && it.kind == ModuleKind::File);
         for id in undated.filter_map(|module| all.profile.modules.find(module)) {
             if origin.written.is_some() && origin.written < all.origins[id.index()].written {
                 all.origins[id.index()] = origin.clone();
@@ -94,7 +102,9 @@ fn kept_apart(events: &Interner<Event>, known: &Interner<Event>) -> Interner<Eve
     let mut renamed = Interner::default();
     for Event { name, unit } in events.values() {
         let mut name = name.clone();
-        while known.values().any(|it| it.name == name && it.unit != *unit) || renamed.values().any(|it: &Event| it.name == name) {
+        while known.values().any(|it| it.name == name && it.unit != *unit)
+            || renamed.values().any(|it: &Event| it.name == name)
+        {
             name += &format!(" ({unit:?})").to_lowercase();
         }
         renamed.intern(Event { name, unit: *unit });
@@ -105,12 +115,17 @@ fn kept_apart(events: &Interner<Event>, known: &Interner<Event>) -> Interner<Eve
 /// The module already seen that holds the same code, perhaps under another path or, for a kernel,
 /// at another address; and what to add to offsets to get there.
 fn same_code(module: &Module, known: &Profile) -> (Module, u64) {
-    let same_build = known.modules.values().filter(|it| it.build_id.is_some() && it.build_id == module.build_id);
+    let same_build =
+        known.modules.values().filter(|it| it.build_id.is_some() && it.build_id == module.build_id);
     let mut shifted = same_build.filter_map(|known| match (&known.kind, &module.kind) {
         (ModuleKind::File, ModuleKind::File) => Some((known, 0)),
-        (ModuleKind::Kernel { anchor: Some(ours) }, ModuleKind::Kernel { anchor: Some(theirs) }) => {
+        (
+            ModuleKind::Kernel { anchor: Some(ours) },
+            ModuleKind::Kernel { anchor: Some(theirs) },
+        ) => {
             let is_shown = ours.address.0 != 0 && theirs.address.0 != 0;
-            (is_shown && ours.symbol == theirs.symbol).then_some((known, ours.address - theirs.address))
+            (is_shown && ours.symbol == theirs.symbol)
+                .then_some((known, ours.address - theirs.address))
         }
         _ => None,
     });
@@ -120,10 +135,17 @@ fn same_code(module: &Module, known: &Profile) -> (Module, u64) {
 
 fn mixed_builds(profile: &Profile) -> impl Iterator<Item = String> {
     let mut is_sampled = vec![false; profile.modules.len()];
-    profile.costs.keys().for_each(|entry| is_sampled[profile.locations[entry.leaf].module.index()] = true);
+    profile
+        .costs
+        .keys()
+        .for_each(|entry| is_sampled[profile.locations[entry.leaf].module.index()] = true);
     let mut builds = FxIndexMap::<String, Vec<_>>::default();
     for (id, module) in profile.modules.iter() {
-        if let Some(build_id) = module.build_id.as_ref().filter(|_| is_sampled[id.index()] && module.kind != ModuleKind::Vdso) {
+        if let Some(build_id) = module
+            .build_id
+            .as_ref()
+            .filter(|_| is_sampled[id.index()] && module.kind != ModuleKind::Vdso)
+        {
             let ids = builds.entry(module.name()).or_default();
             ids.extend((!ids.contains(&build_id)).then_some(build_id));
         }

@@ -36,7 +36,8 @@ pub(crate) fn best<T>(candidates: impl Iterator<Item = (T, Option<Fit>)>) -> Vec
 
 /// The function of which a compiler made this part or specialised copy.
 pub(crate) fn without_clone_suffix(name: &str) -> &str {
-    const NUMBERED: [&str; 6] = [".isra.", ".constprop.", ".part.", ".lto_priv.", ".llvm.", ".cold."];
+    const NUMBERED: [&str; 6] =
+        [".isra.", ".constprop.", ".part.", ".lto_priv.", ".llvm.", ".cold."];
     let mut name = name.split(" [clone ").next().unwrap_or(name);
     loop {
         let stem = name.trim_end_matches(|letter: char| letter.is_ascii_digit());

@@ -25,7 +25,10 @@ pub struct Program {
 
 impl Database {
     pub fn has_samples(&self, selection: &Selection) -> Result<bool> {
-        Ok(!recorded(self, selection.view(self).source(self).recordings(self))?.profile.costs.is_empty())
+        Ok(!recorded(self, selection.view(self).source(self).recordings(self))?
+            .profile
+            .costs
+            .is_empty())
     }
 
     /// `None` for a script, or anything else that is no ELF file.
@@ -34,25 +37,47 @@ impl Database {
         let image = given_image(self, path).ok()?;
         let is_go = image.binary().has_section(".gopclntab");
         let code: &dyn Code = &ElfCode::new(image.clone());
-        let symbols: Vec<Symbol<'_>> = code.symbols().filter(|it| !it.name.ends_with(b".cold")).collect();
+        let symbols: Vec<Symbol<'_>> =
+            code.symbols().filter(|it| !it.name.ends_with(b".cold")).collect();
         let is_rust = symbols.iter().any(|it| it.name.ends_with(b"rust_eh_personality"));
         // Rust's standard library always keeps them, whatever the program around it does.
         let is_precompiled = |name: &[u8]| {
-            let crates = ["3std", "4core", "5alloc", "5gimli", "9addr2line", "14rustc_demangle", "11miniz_oxide"];
-            name.starts_with(b"_start") || is_rust && crates.iter().any(|it| memchr::memmem::find(name, it.as_bytes()).is_some())
+            let crates = [
+                "3std",
+                "4core",
+                "5alloc",
+                "5gimli",
+                "9addr2line",
+                "14rustc_demangle",
+                "11miniz_oxide",
+            ];
+            name.starts_with(b"_start")
+                || is_rust
+                    && crates.iter().any(|it| memchr::memmem::find(name, it.as_bytes()).is_some())
         };
         let own: Vec<_> = symbols.iter().filter(|it| !is_precompiled(it.name)).collect();
-        let mut disassembler = code.disassembler(Syntax::Att).filter(|_| code.arch() == Some(Arch::X86_64));
+        let mut disassembler =
+            code.disassembler(Syntax::Att).filter(|_| code.arch() == Some(Arch::X86_64));
         let mut links_frame = |symbol: &Symbol<'_>| {
             const MOVE_RSP_TO_RBP: &[u8] = &[0x48, 0x89, 0xe5];
             let body = code.body(*symbol, disassembler.as_deref_mut()?)?;
-            let first_call = body.instructions().iter().position(|it| matches!(it.flow, Flow::Call(_)))?;
-            let mut prologue = body.instructions()[..first_call].iter().filter_map(|it| code.bytes_from(it.address));
+            let first_call =
+                body.instructions().iter().position(|it| matches!(it.flow, Flow::Call(_)))?;
+            let mut prologue = body.instructions()[..first_call]
+                .iter()
+                .filter_map(|it| code.bytes_from(it.address));
             Some(prologue.any(|bytes| bytes.starts_with(MOVE_RSP_TO_RBP)))
         };
-        let examined: Vec<bool> = own.iter().step_by(own.len() / MOST_EXAMINED + 1).filter_map(|it| links_frame(it)).collect();
+        let examined: Vec<bool> = own
+            .iter()
+            .step_by(own.len() / MOST_EXAMINED + 1)
+            .filter_map(|it| links_frame(it))
+            .collect();
         let linked = examined.iter().filter(|&&links| links).count();
-        Some(Program { keeps_frame_pointers: is_go || linked > 1 && linked * 10 >= examined.len() * 9, is_rust })
+        Some(Program {
+            keeps_frame_pointers: is_go || linked > 1 && linked * 10 >= examined.len() * 9,
+            is_rust,
+        })
     }
 }
 
@@ -70,12 +95,17 @@ impl Recipe {
         let bytes = fs::read(path).ok()?;
         let mut fields = bytes.split(|&byte| byte == 0).map(OsStr::from_bytes);
         fields.next().filter(|&it| it == key)?;
-        Some(Recipe { folder: fields.next()?.into(), arguments: fields.map(OsString::from).collect() })
+        Some(Recipe {
+            folder: fields.next()?.into(),
+            arguments: fields.map(OsString::from).collect(),
+        })
     }
 
     pub fn save(&self, recording: &Path) -> io::Result<()> {
         let (key, path) = Recipe::place(recording).ok_or(io::ErrorKind::NotFound)?;
-        let fields = [key.as_os_str(), self.folder.as_os_str()].into_iter().chain(self.arguments.iter().map(OsString::as_os_str));
+        let fields = [key.as_os_str(), self.folder.as_os_str()]
+            .into_iter()
+            .chain(self.arguments.iter().map(OsString::as_os_str));
         let folder = path.parent().unwrap_or(&path);
         fs::DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
         // Half a command line must never be run.

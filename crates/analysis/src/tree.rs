@@ -36,7 +36,10 @@ impl<K, V: Default> Tree<K, V> {
 
     /// Each node below the root with its depth, followed by those of its children that `arrange`
     /// keeps, in the order that it gives them.
-    pub(crate) fn depth_first(&self, arrange: impl Fn(&mut Vec<usize>)) -> impl Iterator<Item = (usize, Id<K>, &V)> {
+    pub(crate) fn depth_first(
+        &self,
+        arrange: impl Fn(&mut Vec<usize>),
+    ) -> impl Iterator<Item = (usize, Id<K>, &V)> {
         let mut pending = vec![(ROOT, 0_usize)];
         let visit = std::iter::from_fn(move || {
             let (index, depth) = pending.pop()?;

@@ -10,7 +10,8 @@ pub struct Error(usize);
 
 /// Whether `text` starts as folded stacks do.
 pub fn is_folded(text: &str) -> bool {
-    let is_text = |stack: &str| !stack.contains(|it: char| it.is_control() && it != '\t' && it != '\x1b');
+    let is_text =
+        |stack: &str| !stack.contains(|it: char| it.is_control() && it != '\t' && it != '\x1b');
     rows(text).next().and_then(|(_, row)| split(row)).is_some_and(|(stack, _)| is_text(stack))
 }
 

@@ -110,7 +110,8 @@ impl Profile {
 
     /// Two events can share a name and differ in a filter or a period. They are never summed.
     pub fn add_distinct_event(&mut self, name: &str, unit: Unit) -> Id<Event> {
-        let twins = self.events.values().filter(|it| it.name.split(" #").next() == Some(name)).count();
+        let twins =
+            self.events.values().filter(|it| it.name.split(" #").next() == Some(name)).count();
         let name = if twins > 0 { format!("{name} #{}", twins + 1) } else { name.to_owned() };
         self.events.intern(Event { name, unit })
     }

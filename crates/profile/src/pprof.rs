@@ -28,7 +28,9 @@ pub enum Error {
     Dangling(&'static str),
     #[error("a damaged pprof profile: a sample has {0} values for {1} types")]
     Values(usize, usize),
-    #[error("the profile is a difference, with negative values; pass its two sides with -i and --baseline")]
+    #[error(
+        "the profile is a difference, with negative values; pass its two sides with -i and --baseline"
+    )]
     Negative,
 }
 
@@ -115,7 +117,10 @@ struct Reader<'a> {
 
 impl Reader<'_> {
     fn string(&self, index: i64) -> Result<&Arc<str>> {
-        usize::try_from(index).ok().and_then(|it| self.strings.get(it)).ok_or(Error::Dangling("string"))
+        usize::try_from(index)
+            .ok()
+            .and_then(|it| self.strings.get(it))
+            .ok_or(Error::Dangling("string"))
     }
 
     fn unless_empty(&self, index: i64) -> Result<Option<Arc<str>>> {
@@ -125,28 +130,36 @@ impl Reader<'_> {
     /// The default type comes first, since views show the first event.
     fn columns(&mut self) -> Result<Vec<Column>> {
         let source = self.source;
-        let describe = |it: &pprof::ValueType| Ok((self.string(it.name)?.clone(), unit(self.string(it.unit)?)));
+        let describe = |it: &pprof::ValueType| {
+            Ok((self.string(it.name)?.clone(), unit(self.string(it.unit)?)))
+        };
         let types: Vec<_> = source.sample_types.iter().map(describe).collect::<Result<_>>()?;
         let unit_at = |index: usize| types.get(index).map(|(_, (unit, _))| *unit);
         let counts_next = |index: usize| {
             let name = &types[index].0;
             let is_named = name.ends_with(SAMPLES) || name.ends_with("_sample");
-            let is_measured = unit_at(index + 1).is_some_and(|next| is_named || next != Unit::Count);
+            let is_measured =
+                unit_at(index + 1).is_some_and(|next| is_named || next != Unit::Count);
             unit_at(index) == Some(Unit::Count) && is_measured
         };
         // Objects allocated are worth ranking by, besides counting the bytes' samples.
         let is_event = |&index: &usize| {
-            !counts_next(index) || unit_at(index + 1) == Some(Unit::Bytes) && !types[index].0.ends_with(SAMPLES)
+            !counts_next(index)
+                || unit_at(index + 1) == Some(Unit::Bytes) && !types[index].0.ends_with(SAMPLES)
         };
         let default_name = self.string(source.default_sample_type)?;
-        let default = types.iter().rposition(|(name, _)| name == default_name).unwrap_or(types.len().saturating_sub(1));
+        let default = types
+            .iter()
+            .rposition(|(name, _)| name == default_name)
+            .unwrap_or(types.len().saturating_sub(1));
         let mut order: Vec<usize> = (0..types.len()).filter(is_event).collect();
         let default = order.iter().copied().find(|&index| index >= default);
         order.sort_by_key(|&index| Some(index) != default);
 
         let column = |value: usize| {
             let (name, (unit, scale)) = &types[value];
-            let is_periodic = source.period > 0 && source.period_type == Some(source.sample_types[value]);
+            let is_periodic =
+                source.period > 0 && source.period_type == Some(source.sample_types[value]);
             let count = match value.checked_sub(1) {
                 Some(before) if counts_next(before) => Count::At(before),
                 _ if is_periodic => Count::Every(source.period as u64),
@@ -160,7 +173,9 @@ impl Reader<'_> {
     }
 
     fn module(&self, mapping: &pprof::Mapping) -> Result<Module> {
-        let Some(path) = self.unless_empty(mapping.path)? else { return Ok(Module::unknown(false)) };
+        let Some(path) = self.unless_empty(mapping.path)? else {
+            return Ok(Module::unknown(false));
+        };
         let kind = match &*path {
             "[vdso]" => ModuleKind::Vdso,
             "[unknown]" => ModuleKind::Unknown { in_kernel: false },
@@ -169,8 +184,13 @@ impl Reader<'_> {
         };
         // Go's own build ids are not hexadecimal, and no ELF note holds them in this form.
         let digits = self.string(mapping.build_id)?.as_bytes().chunks(2);
-        let bytes: Option<Vec<u8>> = digits.map(|pair| u8::from_str_radix(str::from_utf8(pair).ok()?, 16).ok()).collect();
-        Ok(Module { kind, path: path.to_string(), build_id: bytes.as_deref().and_then(BuildId::new) })
+        let bytes: Option<Vec<u8>> =
+            digits.map(|pair| u8::from_str_radix(str::from_utf8(pair).ok()?, 16).ok()).collect();
+        Ok(Module {
+            kind,
+            path: path.to_string(),
+            build_id: bytes.as_deref().and_then(BuildId::new),
+        })
     }
 
     /// By the file's ids.
@@ -191,14 +211,20 @@ impl Reader<'_> {
             let frame = |line: &pprof::Line| {
                 let function = functions.get(&line.function).ok_or(Error::Dangling("function"))?;
                 Ok(DescribedFrame {
-                    function: self.unless_empty(function.name)?.or(self.unless_empty(function.system_name)?),
+                    function: self
+                        .unless_empty(function.name)?
+                        .or(self.unless_empty(function.system_name)?),
                     file: self.unless_empty(function.file)?,
                     line: u32::try_from(line.line).ok().filter(|&line| line > 0),
                 })
             };
             let frames: Description = location.lines.iter().map(frame).collect::<Result<_>>()?;
             let (module, shift) = mappings.get(&location.mapping).copied().unwrap_or((unmapped, 0));
-            let offset = FileOffset(if location.address == 0 { 0 } else { location.address.wrapping_add(shift) });
+            let offset = FileOffset(if location.address == 0 {
+                0
+            } else {
+                location.address.wrapping_add(shift)
+            });
             let place = Location { module, offset };
             let id = match frames.is_empty() {
                 true => self.profile.locations.intern(place),
@@ -209,14 +235,21 @@ impl Reader<'_> {
         Ok(locations)
     }
 
-    fn thread(&mut self, sample: &pprof::Sample, program: &str) -> Result<(Id<Thread>, Option<u32>)> {
+    fn thread(
+        &mut self,
+        sample: &pprof::Sample,
+        program: &str,
+    ) -> Result<(Id<Thread>, Option<u32>)> {
         let mut thread = Thread::new(Thread::NO_ID, Thread::NO_ID, program.to_owned());
         let mut cpu = None;
         for label in &sample.labels {
             let key = self.string(label.key)?.to_string();
             let value = match self.unless_empty(label.text)? {
                 Some(text) => LabelValue::Text(text.to_string()),
-                None => LabelValue::Number { value: label.number, unit: self.string(label.unit)?.to_string() },
+                None => LabelValue::Number {
+                    value: label.number,
+                    unit: self.string(label.unit)?.to_string(),
+                },
             };
             match (&*key, value.to_string().parse::<i32>()) {
                 (keys::COMM, _) => thread.comm = value.to_string(),

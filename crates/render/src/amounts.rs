@@ -39,7 +39,12 @@ pub fn relative(change: &Change) -> String {
 /// `1.20 s → 640 ms (-47%)`
 pub fn before_and_after(change: &Change, unit: Unit) -> String {
     let noise = if change.is_beyond_noise() { "" } else { ", within noise" };
-    format!("{} → {} ({}{noise})", amount(change.before, unit), amount(change.after, unit), relative(change))
+    format!(
+        "{} → {} ({}{noise})",
+        amount(change.before, unit),
+        amount(change.after, unit),
+        relative(change)
+    )
 }
 
 #[cfg(test)]

@@ -3,8 +3,8 @@
 //! Every string that comes from an input passes through [`printable`] on its way to a terminal,
 //! and through the CSV writer's guard on its way to a spreadsheet.
 
-pub mod btf;
 pub mod amounts;
+pub mod btf;
 pub mod csv;
 pub mod export;
 pub mod insn_trace;

@@ -13,14 +13,21 @@ pub(super) async fn show(server: &Server, is_differential: bool) -> Answer<Show>
         if is_differential && baseline.is_none() {
             return Ok(Err("there is no earlier recording of this command to compare with".into()));
         }
-        let graph = db.flame_graph(selection, &FlameRequest { inline: true, baseline, ..FlameRequest::default() })?;
+        let graph = db.flame_graph(
+            selection,
+            &FlameRequest { inline: true, baseline, ..FlameRequest::default() },
+        )?;
         let drawn = linked_svg(&graph).map_err(|error| error.to_string());
-        Ok(drawn.map(|(svg, nodes)| (svg, nodes.iter().map(|node| node.source.clone()).collect::<Vec<_>>())))
+        Ok(drawn.map(|(svg, nodes)| {
+            (svg, nodes.iter().map(|node| node.source.clone()).collect::<Vec<_>>())
+        }))
     });
     let (svg, sources) = drawn.await??;
     let state = server.state();
     let mut known = FxHashMap::default();
-    let mut locate = |(path, line)| known.entry(SourceLine { path, line }).or_insert_with_key(|at| state.location(at)).clone();
+    let mut locate = |(path, line)| {
+        known.entry(SourceLine { path, line }).or_insert_with_key(|at| state.location(at)).clone()
+    };
     let links = sources.into_iter().map(|source| locate(source?)).collect();
     Ok(Show::FlameGraph { title: state.status.text.clone(), svg, links })
 }

@@ -3,8 +3,8 @@
 mod assembly;
 mod flame;
 mod navigate;
-mod record;
 mod present;
+mod record;
 mod select;
 mod upkeep;
 

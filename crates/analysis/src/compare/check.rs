@@ -34,7 +34,12 @@ pub struct Outcome {
 impl Database {
     /// A function's cost is its total cost, wherever it was inlined. A check that cannot be made
     /// is an error, so that it never passes by accident.
-    pub fn check(&self, selection: &Selection, baseline: &Baseline, bounds: &[Bound]) -> Result<Check> {
+    pub fn check(
+        &self,
+        selection: &Selection,
+        baseline: &Baseline,
+        bounds: &[Bound],
+    ) -> Result<Check> {
         let needs_names = bounds.iter().any(|bound| bound.function.is_some());
         let detail = if needs_names { Detail::Lines } else { Detail::Symbols };
         let pair = Pair::new(self, selection, baseline, detail)?;
@@ -57,20 +62,32 @@ fn function_change(pair: &Pair<'_>, identities: &Identities, name: &str) -> Resu
     let refuse = |cause: &str| Err(Error(format!("'{name}' cannot be checked: {cause}")));
     let all = identities.before.distinct.values().chain(identities.after.distinct.values());
     let wanted = names::without_clone_suffix(name);
-    let meant = names::best(all.map(|it| (it, identities.function(it).and_then(|name| names::fit(name, wanted)))));
+    let meant = names::best(
+        all.map(|it| (it, identities.function(it).and_then(|name| names::fit(name, wanted)))),
+    );
     if !meant.iter().all(|it| identities.is_comparable(it)) {
-        return refuse("one side lacks the symbols or lines of its binary; keep the baseline as --format pprof");
+        return refuse(
+            "one side lacks the symbols or lines of its binary; keep the baseline as --format pprof",
+        );
     }
     if !pair.has_like_totals() {
         return refuse("only one side has call graphs");
     }
     let total = |side: &Side<'_>, keys: &Keys<Identity>| -> Cost {
         let is_meant: Vec<bool> = keys.distinct.values().map(|it| meant.contains(&it)).collect();
-        let passes_through = |entry| keys.along(&side.loaded.profile, entry).any(|key| is_meant[key.index()]);
-        side.selected.entries.iter().filter(|(entry, _)| passes_through(entry)).map(|&(_, cost)| cost).sum()
+        let passes_through =
+            |entry| keys.along(&side.loaded.profile, entry).any(|key| is_meant[key.index()]);
+        side.selected
+            .entries
+            .iter()
+            .filter(|(entry, _)| passes_through(entry))
+            .map(|&(_, cost)| cost)
+            .sum()
     };
     match (total(&pair.before, &identities.before), total(&pair.after, &identities.after)) {
-        (Cost::ZERO, Cost::ZERO) => refuse("no sample of either side has such a function on its stack"),
+        (Cost::ZERO, Cost::ZERO) => {
+            refuse("no sample of either side has such a function on its stack")
+        }
         (before, after) => Ok(pair.scale.change(before, after)),
     }
 }

@@ -56,21 +56,30 @@ impl LinePairs {
         let costs = line_costs(db, pair.after.view).ok();
         let (mut lost, mut not_found) = (Vec::new(), Vec::new());
         for file in old.files {
-            let in_new_place = moved.as_ref().and_then(|(from, to)| Some(to.join(file.path.strip_prefix(from).ok()?)));
+            let in_new_place = moved
+                .as_ref()
+                .and_then(|(from, to)| Some(to.join(file.path.strip_prefix(from).ok()?)));
             let id = pairs.paths.intern(in_new_place.map_or(file.path.clone(), Arc::from));
             pairs.counterparts.push(id);
             // Where today's build has no sample in a file, the file is judged by its date alone.
             let counterpart = new.files.get(id.index());
-            let is_same_build = old.builds(file).is_some_and(|it| Some(it) == counterpart.and_then(|it| new.builds(it)));
+            let is_same_build = old
+                .builds(file)
+                .is_some_and(|it| Some(it) == counterpart.and_then(|it| new.builds(it)));
             if is_same_build || file.owner != Owner::User {
                 continue;
             }
-            let today = counterpart.map_or_else(|| new.text_by_date(db, &pairs.paths[id]), |it| new.text(db, it));
+            let today = counterpart
+                .map_or_else(|| new.text_by_date(db, &pairs.paths[id]), |it| new.text(db, it));
             match (old.text(db, file), today) {
                 (Text::Known(before), Text::Known(after)) if before == after => {}
                 (Text::Known(before), Text::Known(after)) => {
                     let costs = costs.and_then(|it| it.files.get(id.index())).into_iter().flatten();
-                    let edits = Edits::new(before, after, &costs.map(|(cost, _)| *cost).collect::<Vec<_>>());
+                    let edits = Edits::new(
+                        before,
+                        after,
+                        &costs.map(|(cost, _)| *cost).collect::<Vec<_>>(),
+                    );
                     pairs.histories.insert(id, History::Edited(Box::new(edits)));
                 }
                 (Text::Lost, _) | (_, Text::Lost) => {
@@ -81,16 +90,29 @@ impl LinePairs {
             }
         }
         let mut warn = |paths: Vec<&Arc<Path>>, problem: &str| {
-            let more = if paths.len() > 1 { format!(" and {} more", paths.len() - 1) } else { String::new() };
-            pairs.warnings.extend(paths.first().map(|first| format!("{}{more}: {problem}", first.display())));
+            let more = if paths.len() > 1 {
+                format!(" and {} more", paths.len() - 1)
+            } else {
+                String::new()
+            };
+            pairs
+                .warnings
+                .extend(paths.first().map(|first| format!("{}{more}: {problem}", first.display())));
         };
-        warn(lost, "lines are not compared, since a text that was measured has been overwritten; heatline record keeps snapshots");
-        warn(not_found, "not found, so lines are matched by number, which is right only if there was no edit");
+        warn(
+            lost,
+            "lines are not compared, since a text that was measured has been overwritten; heatline record keeps snapshots",
+        );
+        warn(
+            not_found,
+            "not found, so lines are matched by number, which is right only if there was no edit",
+        );
         pairs
     }
 
     pub(super) fn key(&self, Position { file, line }: Position, is_baseline: bool) -> LineKey {
-        let file = if is_baseline { self.counterparts[file.index()] } else { Id::new(file.index()) };
+        let file =
+            if is_baseline { self.counterparts[file.index()] } else { Id::new(file.index()) };
         let today = match self.edits(file) {
             Some(edits) if is_baseline => edits.successor(line),
             Some(edits) => Some(edits.anchor(line)),
@@ -133,11 +155,19 @@ struct Sources<'a> {
 
 impl<'a> Sources<'a> {
     fn of(db: &dyn Db, side: &Side<'a>) -> Sources<'a> {
-        let origins = recorded(db, side.view.source(db).recordings(db)).into_iter().flat_map(|it| &it.origins);
+        let origins = recorded(db, side.view.source(db).recordings(db))
+            .into_iter()
+            .flat_map(|it| &it.origins);
         Sources {
             files: &side.frames.files,
             images: Builds::of(side.loaded),
-            build_ids: side.loaded.profile.modules.values().filter_map(|it| it.build_id.as_ref()).collect(),
+            build_ids: side
+                .loaded
+                .profile
+                .modules
+                .values()
+                .filter_map(|it| it.build_id.as_ref())
+                .collect(),
             written: origins.filter_map(|origin| origin.written).min(),
         }
     }
@@ -204,15 +234,26 @@ impl Edits {
     fn new(before: Arc<SourceText>, text: Arc<SourceText>, costs: &[LineCost]) -> Edits {
         let map = LineMap::between(before, &text);
         let origin = |line| map.origin(line, &text);
-        let is_touched = |&line: &u32| origin(line).and_then(|it| map.fate(it, &text)).is_none_or(|fate| fate.is_changed);
+        let is_touched = |&line: &u32| {
+            origin(line).and_then(|it| map.fate(it, &text)).is_none_or(|fate| fate.is_changed)
+        };
         let touched: Vec<u32> = (1..=text.line_count()).filter(is_touched).collect();
-        let cost = |line: u32| costs.binary_search_by_key(&line, |it| it.line).ok().map(|index| costs[index].costs.total);
+        let cost = |line: u32| {
+            costs
+                .binary_search_by_key(&line, |it| it.line)
+                .ok()
+                .map(|index| costs[index].costs.total)
+        };
         let mut blocks = Vec::new();
         for run in touched.chunk_by(|a, b| a + 1 == *b) {
             let is_one_for_one = run.iter().all(|&line| origin(line).is_some());
             for lines in run.chunks(if is_one_for_one { 1 } else { run.len() }) {
-                let anchor = lines.iter().rev().max_by_key(|&&line| (cost(line), origin(line).is_some()));
-                blocks.extend(anchor.map(|&anchor| Block { lines: lines[0]..=lines[lines.len() - 1], anchor }));
+                let anchor =
+                    lines.iter().rev().max_by_key(|&&line| (cost(line), origin(line).is_some()));
+                blocks.extend(
+                    anchor
+                        .map(|&anchor| Block { lines: lines[0]..=lines[lines.len() - 1], anchor }),
+                );
             }
         }
         Edits { map, text, blocks }

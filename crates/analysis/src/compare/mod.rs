@@ -10,8 +10,8 @@ mod table;
 use std::path::PathBuf;
 
 pub use check::{Bound, Check, Outcome};
-pub(crate) use noise::{Sampling, Scale};
 pub use noise::{Change, Verdict};
+pub(crate) use noise::{Sampling, Scale};
 pub use source::{ComparedAnnotation, previous_path};
 pub use table::{ComparedRow, Comparison, Edit, RowChange};
 
@@ -84,16 +84,24 @@ pub(crate) struct Pair<'db> {
 }
 
 impl<'db> Pair<'db> {
-    pub(crate) fn new(db: &'db dyn Db, selection: &Selection, baseline: &Baseline, detail: Detail) -> Result<Pair<'db>> {
+    pub(crate) fn new(
+        db: &'db dyn Db,
+        selection: &Selection,
+        baseline: &Baseline,
+        detail: Detail,
+    ) -> Result<Pair<'db>> {
         let filter = &selection.filter;
         if selection.time.is_some() || !filter.pids.is_empty() || !filter.tids.is_empty() {
-            return Err(Error("ids and times differ from run to run; with a baseline, filter by --comm".into()));
+            return Err(Error(
+                "ids and times differ from run to run; with a baseline, filter by --comm".into(),
+            ));
         }
         let after = Side::new(db, selection.view(db), detail)?;
         let in_baseline = |error: Error| Error(format!("baseline: {error}"));
         let side = |event: Option<String>| {
             let filter = Filter { event, ..filter.clone() };
-            let selection = Selection { recordings: baseline.recordings.clone(), filter, ..selection.clone() };
+            let selection =
+                Selection { recordings: baseline.recordings.clone(), filter, ..selection.clone() };
             Side::new(db, selection.view(db), detail)
         };
         let measure = |side: &Side<'_>| (side.overview.event.clone(), side.overview.unit);
@@ -108,13 +116,21 @@ impl<'db> Pair<'db> {
             ))
         };
         let named = [None, after.overview.event.clone(), filter.event.clone()];
-        let before = named.into_iter().filter_map(|event| side(event).ok()).find(is_like).ok_or_else(unlike)?;
+        let before = named
+            .into_iter()
+            .filter_map(|event| side(event).ok())
+            .find(is_like)
+            .ok_or_else(unlike)?;
         for (side, name) in [(&before, "baseline"), (&after, "recording")] {
             if side.selected.whole.is_zero() {
                 return Err(Error(format!("the {name} has no samples to compare")));
             }
         }
-        let scale = Scale { before: before.sampling(), after: after.sampling(), tolerance: baseline.tolerance };
+        let scale = Scale {
+            before: before.sampling(),
+            after: after.sampling(),
+            tolerance: baseline.tolerance,
+        };
         Ok(Pair { before, after, scale })
     }
 
@@ -128,11 +144,15 @@ impl<'db> Pair<'db> {
         let mut overview = self.after.overview.clone();
         let theirs = self.before.overview.warnings.iter();
         // What both sides lack differs only in the share that follows the binary's name.
-        let gist = |warning: &str| warning.split_once("%): ").map_or(warning, |(_, rest)| rest).to_owned();
-        let theirs = theirs.filter(|it| self.after.overview.warnings.iter().all(|ours| gist(ours) != gist(it)));
+        let gist =
+            |warning: &str| warning.split_once("%): ").map_or(warning, |(_, rest)| rest).to_owned();
+        let theirs = theirs
+            .filter(|it| self.after.overview.warnings.iter().all(|ours| gist(ours) != gist(it)));
         overview.warnings.extend(theirs.map(|warning| format!("baseline: {warning}")));
         if !self.has_like_totals() {
-            overview.warnings.push("only one side has call graphs, so total costs are not compared".into());
+            overview
+                .warnings
+                .push("only one side has call graphs, so total costs are not compared".into());
         }
         if overview.unit == Unit::Bytes {
             overview.warnings.push("a heap profile's counts are scaled up from fewer samples, so the noise is understated".into());

@@ -10,10 +10,12 @@ use heatline_profile::ModuleKind;
 use super::table::compare;
 use super::{Baseline, ComparedRow, Comparison, Edit, Side};
 use crate::db::Db;
-use crate::recording::open_perf_data;
 use crate::frames::Detail;
+use crate::recording::open_perf_data;
 use crate::sources::Builds;
-use crate::{Annotation, AnnotationRequest, Columns, Database, ReportRequest, Result, Selection, files};
+use crate::{
+    Annotation, AnnotationRequest, Columns, Database, ReportRequest, Result, Selection, files,
+};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct ComparedAnnotation {
@@ -45,14 +47,27 @@ impl Database {
         compare(self, selection, baseline, ReportRequest { columns, ..ReportRequest::default() })
     }
 
-    pub fn annotate_changes(&self, selection: &Selection, baseline: &Baseline, request: &AnnotationRequest) -> Result<ComparedAnnotation> {
+    pub fn annotate_changes(
+        &self,
+        selection: &Selection,
+        baseline: &Baseline,
+        request: &AnnotationRequest,
+    ) -> Result<ComparedAnnotation> {
         const MOST: usize = 10;
         let mut comparison = self.compare_lines(selection, baseline)?;
         let mut annotation = self.annotate(selection, request)?;
         let warnings = &mut annotation.overview.warnings;
-        let fresh: Vec<_> = comparison.overview.warnings.iter().filter(|it| !warnings.contains(it)).cloned().collect();
+        let fresh: Vec<_> = comparison
+            .overview
+            .warnings
+            .iter()
+            .filter(|it| !warnings.contains(it))
+            .cloned()
+            .collect();
         warnings.extend(fresh);
-        comparison.rows.retain(|it| annotation.files.iter().any(|file| it.row.place.file.as_ref() == Some(&file.path)));
+        comparison.rows.retain(|it| {
+            annotation.files.iter().any(|file| it.row.place.file.as_ref() == Some(&file.path))
+        });
 
         let side = Side::new(self, selection.view(self), Detail::Lines)?;
         let builds = Builds::of(side.loaded);
@@ -64,11 +79,21 @@ impl Database {
             let file = side.frames.files.iter().find(|file| file.path == *path)?;
             Some(file.compiled_text(self, builds.image(file))?.line(line)?.to_owned())
         };
-        let changed = comparison.rows.iter().enumerate().filter(|(_, it)| it.change.is_some_and(|change| change.main().is_beyond_noise()));
+        let changed = comparison
+            .rows
+            .iter()
+            .enumerate()
+            .filter(|(_, it)| it.change.is_some_and(|change| change.main().is_beyond_noise()));
         let mut changed: Vec<_> = changed.collect();
         // Lines that only call a changed line come after those that changed themselves.
-        changed.sort_by_key(|(_, it)| it.change.map(|it| (!it.own.is_beyond_noise(), -(it.main().difference.abs() as i64))));
-        let largest = changed.into_iter().take(MOST).map(|(index, row)| (index, text(row).unwrap_or_default())).collect();
+        changed.sort_by_key(|(_, it)| {
+            it.change.map(|it| (!it.own.is_beyond_noise(), -(it.main().difference.abs() as i64)))
+        });
+        let largest = changed
+            .into_iter()
+            .take(MOST)
+            .map(|(index, row)| (index, text(row).unwrap_or_default()))
+            .collect();
         Ok(ComparedAnnotation { annotation, comparison, largest })
     }
 
@@ -84,14 +109,20 @@ impl Database {
             for (entry, cost) in &side.selected.entries {
                 costs[side.loaded.module_of(entry.leaf).index()] += *cost;
             }
-            let programs = profile.modules.values().zip(costs).filter(|(it, cost)| it.kind == ModuleKind::File && !it.path.contains(".so") && !cost.is_zero());
+            let programs = profile.modules.values().zip(costs).filter(|(it, cost)| {
+                it.kind == ModuleKind::File && !it.path.contains(".so") && !cost.is_zero()
+            });
             let name = programs.max_by_key(|&(_, cost)| cost).map(|(module, _)| module.name());
             Some((name, side.overview.event.clone()))
         };
         let commands = recorded_command(self, recording).zip(recorded_command(self, &previous));
         let earlier = Selection { recordings: vec![previous], ..selection.clone() };
-        let is_alike = commands.is_none_or(|(new, old)| new == old) && program(selection)? == program(&earlier)?;
-        is_alike.then_some(Baseline { recordings: earlier.recordings, tolerance: Baseline::DEFAULT_TOLERANCE })
+        let is_alike = commands.is_none_or(|(new, old)| new == old)
+            && program(selection)? == program(&earlier)?;
+        is_alike.then_some(Baseline {
+            recordings: earlier.recordings,
+            tolerance: Baseline::DEFAULT_TOLERANCE,
+        })
     }
 }
 

@@ -47,7 +47,9 @@ pub enum Edit {
 impl RowChange {
     /// The change of total cost, or of self cost if that is the only one that stands out.
     pub fn main(&self) -> Change {
-        self.total.filter(|it| it.is_beyond_noise() || !self.own.is_beyond_noise()).unwrap_or(self.own)
+        self.total
+            .filter(|it| it.is_beyond_noise() || !self.own.is_beyond_noise())
+            .unwrap_or(self.own)
     }
 }
 
@@ -77,19 +79,31 @@ fn sort(rows: &mut [ComparedRow], by: impl Fn(RowChange) -> Option<Change>) {
 }
 
 impl Database {
-    pub fn compare(&self, selection: &Selection, baseline: &Baseline, request: ReportRequest) -> Result<Comparison> {
+    pub fn compare(
+        &self,
+        selection: &Selection,
+        baseline: &Baseline,
+        request: ReportRequest,
+    ) -> Result<Comparison> {
         compare(self, selection, baseline, request)
     }
 }
 
-pub(super) fn compare(db: &dyn Db, selection: &Selection, baseline: &Baseline, request: ReportRequest) -> Result<Comparison> {
+pub(super) fn compare(
+    db: &dyn Db,
+    selection: &Selection,
+    baseline: &Baseline,
+    request: ReportRequest,
+) -> Result<Comparison> {
     if request.pid || request.tid {
         return Err(Error("ids differ from run to run; with a baseline, sort by comm".into()));
     }
     let pair = Pair::new(db, selection, baseline, request.columns.detail())?;
     let identities = Identities::new(db, &pair, request.columns);
     let mut costs = FxIndexMap::<_, [Costs; 2]>::default();
-    for (index, side, keys) in [(1, &pair.after, &identities.after), (0, &pair.before, &identities.before)] {
+    for (index, side, keys) in
+        [(1, &pair.after, &identities.after), (0, &pair.before, &identities.before)]
+    {
         let profile = &side.loaded.profile;
         for (group, entries) in groups(profile, &side.selected.entries, request) {
             for (key, tallied) in keys.tally(profile, &entries) {
@@ -107,7 +121,11 @@ pub(super) fn compare(db: &dyn Db, selection: &Selection, baseline: &Baseline, r
         });
         if change.is_some() || !after.total.is_zero() {
             let edit = identity.line.and_then(|line| identities.lines.edit(line));
-            rows.push(ComparedRow { row: group.row(identities.describe(&identity), after), change, edit });
+            rows.push(ComparedRow {
+                row: group.row(identities.describe(&identity), after),
+                change,
+                edit,
+            });
         }
     }
     sort(&mut rows, |change| Some(change.own));

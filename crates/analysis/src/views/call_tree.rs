@@ -89,10 +89,13 @@ impl Database {
 
         let total = |child: usize| tree.nodes[child].value.total;
         let nodes = tree.depth_first(|children| {
-            children.retain(|&child| total(child).percent_of(selected.whole) >= request.percent_limit);
+            children
+                .retain(|&child| total(child).percent_of(selected.whole) >= request.percent_limit);
             children.sort_by_key(|&child| (Reverse(total(child)), tree.nodes[child].key));
         });
-        let nodes = nodes.map(|(depth, key, &costs)| TreeNode { depth, place: places.describe(key), costs }).collect();
+        let nodes = nodes
+            .map(|(depth, key, &costs)| TreeNode { depth, place: places.describe(key), costs })
+            .collect();
         let overview = overview(self, view, columns.detail())?.clone();
         Ok(CallTree { overview, direction: request.direction, nodes })
     }

@@ -55,7 +55,11 @@ impl Database {
     pub fn flame_graph(&self, selection: &Selection, request: &FlameRequest) -> Result<FlameGraph> {
         let needs_lines = request.inline || request.by_line;
         let detail = if needs_lines { Detail::Lines } else { Detail::Symbols };
-        let pair = request.baseline.as_ref().map(|it| Pair::new(self, selection, it, detail)).transpose()?;
+        let pair = request
+            .baseline
+            .as_ref()
+            .map(|it| Pair::new(self, selection, it, detail))
+            .transpose()?;
         let side = Side::new(self, selection.view(self), detail)?;
         let mut builder = Builder { request, frames: Interner::default(), tree: Tree::default() };
         builder.add(&side, AFTER);
@@ -65,19 +69,24 @@ impl Database {
         for index in (0..tree.nodes.len()).rev() {
             for side in [BEFORE, AFTER] {
                 let node = &tree.nodes[index];
-                let below: Cost = node.children.iter().map(|&it| tree.nodes[it].value.costs[side].total).sum();
+                let below: Cost =
+                    node.children.iter().map(|&it| tree.nodes[it].value.costs[side].total).sum();
                 let costs = &mut tree.nodes[index].value.costs[side];
                 costs.total = costs.own + below;
             }
         }
         let by_name = |node: usize| tree.nodes[node].key.map(|key| &frames[key]);
         let nodes = tree.depth_first(|children| children.sort_unstable_by_key(|&it| by_name(it)));
-        let nodes = nodes.map(|(depth, frame, &Tally { costs: [before, after], position, .. })| FlameNode {
-            depth,
-            frame: frame.index(),
-            costs: after,
-            baseline: pair.as_ref().map(|pair| (before, pair.scale.change(before.total, after.total))),
-            source: position.map(|it| (side.frames.file(it.file).path.clone(), it.line)),
+        let nodes = nodes.map(|(depth, frame, &Tally { costs: [before, after], position, .. })| {
+            FlameNode {
+                depth,
+                frame: frame.index(),
+                costs: after,
+                baseline: pair
+                    .as_ref()
+                    .map(|pair| (before, pair.scale.change(before.total, after.total))),
+                source: position.map(|it| (side.frames.file(it.file).path.clone(), it.line)),
+            }
         });
         Ok(FlameGraph {
             nodes: nodes.collect(),
@@ -111,7 +120,8 @@ impl Builder<'_> {
     fn add(&mut self, side: &Side<'_>, index: usize) {
         let profile = &side.loaded.profile;
         let keys = self.keys(side);
-        let mut thread = |comm: &str| self.frames.intern(FlameFrame { name: comm.into(), in_kernel: false });
+        let mut thread =
+            |comm: &str| self.frames.intern(FlameFrame { name: comm.into(), in_kernel: false });
         let threads: Vec<_> = profile.threads.values().map(|it| thread(&it.comm)).collect();
         let steps = |location| keys.of(location).iter().flatten().map(|&key| keys.distinct[key]);
         let tree = &mut self.tree;
@@ -171,6 +181,8 @@ impl Builder<'_> {
             });
             Some((id, frame.position))
         };
-        Keys::new(frames.chains().map(|chain| shown(chain, columns).map(&mut step).collect::<Vec<_>>()))
+        Keys::new(
+            frames.chains().map(|chain| shown(chain, columns).map(&mut step).collect::<Vec<_>>()),
+        )
     }
 }

@@ -54,10 +54,14 @@ impl Database {
         writer.add_mappings(events[0]);
         writer.add_samples(&events);
         let origins = recorded(self, source.recordings(self))?.origins.iter();
-        let since_epoch = origins.filter_map(|it| it.written?.duration_since(UNIX_EPOCH).ok()).min();
+        let since_epoch =
+            origins.filter_map(|it| it.written?.duration_since(UNIX_EPOCH).ok()).min();
         writer.out.time_nanos = signed(since_epoch.unwrap_or_default().as_nanos() as u64);
         writer.out.strings = writer.strings.values().map(|it| it.to_vec()).collect();
-        Ok(PprofExport { overview: overview(self, view, Detail::Lines)?.clone(), profile: writer.out })
+        Ok(PprofExport {
+            overview: overview(self, view, Detail::Lines)?.clone(),
+            profile: writer.out,
+        })
     }
 }
 
@@ -111,7 +115,9 @@ impl Writer<'_> {
             costs[profile.locations[entry.leaf].module.index()] += *cost;
         }
         let mut order: Vec<(Id<Module>, &Module)> = profile.modules.iter().collect();
-        order.sort_by_key(|(id, it)| (it.kind != ModuleKind::File || it.path.contains(".so"), Reverse(costs[id.index()])));
+        order.sort_by_key(|(id, it)| {
+            (it.kind != ModuleKind::File || it.path.contains(".so"), Reverse(costs[id.index()]))
+        });
         self.mappings = vec![pprof::Mapping::default(); order.len()];
         for (id, (index, module)) in (1..).zip(order) {
             let is_file = matches!(module.kind, ModuleKind::File | ModuleKind::Vdso);
@@ -122,7 +128,8 @@ impl Writer<'_> {
                 limit: if is_file { (id + 1) * SPAN } else { u64::MAX },
                 file_offset: 0,
                 path: self.string(if is_file { module.path.clone() } else { module.name() }),
-                build_id: self.string(module.build_id.as_ref().map(|id| id.to_string()).unwrap_or_default()),
+                build_id: self
+                    .string(module.build_id.as_ref().map(|id| id.to_string()).unwrap_or_default()),
                 has_functions: true,
                 has_files: has_lines,
                 has_lines,
@@ -138,7 +145,8 @@ impl Writer<'_> {
         for (index, selected) in events.iter().enumerate() {
             for (entry, cost) in &selected.entries {
                 let key = (entry.leaf, entry.stack, entry.thread, entry.cpu);
-                samples.entry(key).or_insert_with(|| vec![Cost::ZERO; events.len()])[index] += *cost;
+                samples.entry(key).or_insert_with(|| vec![Cost::ZERO; events.len()])[index] +=
+                    *cost;
             }
         }
         let profile = self.profile;
@@ -205,7 +213,9 @@ impl Writer<'_> {
             let function = pprof::Function {
                 id,
                 name: self.string(name.map_or("", |name| name)),
-                system_name: self.string(frames.functions[frame.function].mangled.as_deref().unwrap_or_default()),
+                system_name: self.string(
+                    frames.functions[frame.function].mangled.as_deref().unwrap_or_default(),
+                ),
                 file: self.string(path.unwrap_or_default()),
             };
             self.out.functions.push(function);

@@ -44,7 +44,8 @@ pub struct Row {
 impl Row {
     /// As `key=value key=value`.
     pub fn labels_text(&self) -> String {
-        let pairs: Vec<_> = self.labels.iter().map(|it| format!("{}={}", it.key, it.value)).collect();
+        let pairs: Vec<_> =
+            self.labels.iter().map(|it| format!("{}={}", it.key, it.value)).collect();
         pairs.join(" ")
     }
 }

@@ -7,11 +7,16 @@ use heatline_analysis::{Change, Check, Comparison, Edit, Verdict};
 use super::Table;
 use super::profile::{row_titles, write_row};
 
-const SELF_TITLES: [&str; 5] = ["self_before", "self_after", "self_share_points", "self_noise", "self_verdict"];
-const TOTAL_TITLES: [&str; 5] = ["total_before", "total_after", "total_share_points", "total_noise", "total_verdict"];
+const SELF_TITLES: [&str; 5] =
+    ["self_before", "self_after", "self_share_points", "self_noise", "self_verdict"];
+const TOTAL_TITLES: [&str; 5] =
+    ["total_before", "total_after", "total_share_points", "total_noise", "total_verdict"];
 pub(super) const CHANGE_TITLES: [&str; 5] = ["before", "after", "share_points", "noise", "verdict"];
 
-pub(super) fn write_change(table: &mut Table<impl Write>, change: Option<Change>) -> io::Result<()> {
+pub(super) fn write_change(
+    table: &mut Table<impl Write>,
+    change: Option<Change>,
+) -> io::Result<()> {
     table.value(change.map(|it| it.before.round()))?;
     table.value(change.map(|it| it.after.round()))?;
     table.value(change.map(|it| (it.share_points * 1000.0).round() / 1000.0 + 0.0))?;
@@ -24,7 +29,8 @@ pub(super) fn write_change(table: &mut Table<impl Write>, change: Option<Change>
 }
 
 pub fn comparison(out: &mut impl Write, comparison: &Comparison) -> io::Result<()> {
-    let titles = row_titles(comparison.request).chain(SELF_TITLES).chain(TOTAL_TITLES).chain(["edit"]);
+    let titles =
+        row_titles(comparison.request).chain(SELF_TITLES).chain(TOTAL_TITLES).chain(["edit"]);
     let mut table = Table::new(out, titles)?;
     for compared in &comparison.rows {
         write_row(&mut table, &compared.row, comparison.request, comparison.overview.whole)?;
@@ -40,7 +46,8 @@ pub fn comparison(out: &mut impl Write, comparison: &Comparison) -> io::Result<(
 }
 
 pub fn check(out: &mut impl Write, check: &Check) -> io::Result<()> {
-    let mut table = Table::new(out, ["function", "max_growth", "passed"].into_iter().chain(CHANGE_TITLES))?;
+    let mut table =
+        Table::new(out, ["function", "max_growth", "passed"].into_iter().chain(CHANGE_TITLES))?;
     for outcome in &check.outcomes {
         table.text(outcome.bound.function.as_deref())?;
         table.value(Some(outcome.bound.percent))?;

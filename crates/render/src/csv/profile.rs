@@ -2,7 +2,9 @@
 
 use std::io::{self, Write};
 
-use heatline_analysis::{Annotation, CallTree, Columns, Direction, Listing, Place, Report, ReportRequest, Row};
+use heatline_analysis::{
+    Annotation, CallTree, Columns, Direction, Listing, Place, Report, ReportRequest, Row,
+};
 use heatline_base::Cost;
 
 use super::{COST_TITLES, Table};
@@ -44,7 +46,12 @@ pub(super) fn row_titles(request: ReportRequest) -> impl Iterator<Item = &'stati
     threads.chain(place_titles(columns)).chain(COST_TITLES)
 }
 
-pub(super) fn write_row(table: &mut Table<impl Write>, row: &Row, request: ReportRequest, whole: Cost) -> io::Result<()> {
+pub(super) fn write_row(
+    table: &mut Table<impl Write>,
+    row: &Row,
+    request: ReportRequest,
+    whole: Cost,
+) -> io::Result<()> {
     if request.comm {
         table.text(row.comm.as_deref())?;
     }

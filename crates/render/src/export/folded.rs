@@ -27,7 +27,8 @@ impl Weight {
 /// With a baseline, each stack has two numbers: the baseline's and then its own, each for one run.
 pub fn folded(out: &mut impl Write, graph: &FlameGraph, weight: Weight) -> io::Result<()> {
     let names: Vec<_> = graph.frames.iter().map(|frame| frame_text(&frame.name)).collect();
-    let [old_runs, new_runs] = graph.contrast.as_ref().map_or([1, 1], |it| it.runs.map(|runs| runs as u64));
+    let [old_runs, new_runs] =
+        graph.contrast.as_ref().map_or([1, 1], |it| it.runs.map(|runs| runs as u64));
     let mut stack = StackText::default();
     for node in &graph.nodes {
         let stack = stack.enter(node, &names[node.frame]);
@@ -64,7 +65,8 @@ impl StackText {
 /// The format has no quoting, so a name must not look like two frames, a count or a comment. The
 /// two characters that XML forbids besides controls go too.
 pub(super) fn frame_text(name: &str) -> String {
-    let mut text = printable(name).trim().replace(';', ",").replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}");
+    let mut text =
+        printable(name).trim().replace(';', ",").replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}");
     let is_number = |word: &str| word.chars().all(|it| it.is_ascii_digit() || it == '.');
     if let Some(space) = text.rfind(' ').filter(|&space| is_number(&text[space + 1..])) {
         text.replace_range(space..=space, "_");

@@ -35,7 +35,8 @@ pub fn linked_svg(graph: &FlameGraph) -> io::Result<(String, Vec<&FlameNode>)> {
     let mut pieces = image.split("<g>");
     let mut linked = pieces.next().unwrap_or_default().to_owned();
     for (index, piece) in pieces.enumerate() {
-        linked += &if index < drawn.len() { format!("<g data-frame=\"{index}\">") } else { "<g>".into() };
+        linked +=
+            &if index < drawn.len() { format!("<g data-frame=\"{index}\">") } else { "<g>".into() };
         linked += piece;
     }
     Ok((linked, drawn))
@@ -57,7 +58,8 @@ fn draw<'a>(
         return Err(io::Error::other("the costs are too large to draw"));
     }
     let narrowest = (whole as f64 * NARROWEST_PERCENT / 100.0) as u64;
-    let is_shown = |node: &&FlameNode| weight.of(node.costs.total) > narrowest && node.depth < DEEPEST;
+    let is_shown =
+        |node: &&FlameNode| weight.of(node.costs.total) > narrowest && node.depth < DEEPEST;
     let shown: Vec<_> = graph.nodes.iter().filter(is_shown).collect();
 
     // Each node's width without its children, and all nodes with their children first.
@@ -101,14 +103,16 @@ fn draw<'a>(
         last_names.push(name);
     }
     // What is too narrow to draw at the top level still counts towards the whole.
-    let roots: u64 = shown.iter().filter(|node| node.depth == 0).map(|node| weight.of(node.costs.total)).sum();
+    let roots: u64 =
+        shown.iter().filter(|node| node.depth == 0).map(|node| weight.of(node.costs.total)).sum();
     if roots < whole {
         lines += &format!("[others] {}\n", whole - roots);
     }
 
     let mut options = Options::default();
     options.title = frame_text(&title(graph));
-    options.subtitle = graph.contrast.as_ref().map(|_| "Red grew, blue shrank, grey is within noise".into());
+    options.subtitle =
+        graph.contrast.as_ref().map(|_| "Red grew, blue shrank, grey is within noise".into());
     (options.count_name, options.factor) = match (weight, graph.overview.unit) {
         (Weight::Samples, _) => ("samples".into(), 1.0),
         (_, Unit::Nanoseconds) => ("µs".into(), 0.001),
@@ -131,11 +135,14 @@ fn title(graph: &FlameGraph) -> String {
     let overview = &graph.overview;
     let event = overview.event.as_deref().unwrap_or_default();
     match &graph.contrast {
-        Some(contrast) => format!(
-            "{event}: {}",
-            amounts::before_and_after(&contrast.change, overview.unit)
+        Some(contrast) => {
+            format!("{event}: {}", amounts::before_and_after(&contrast.change, overview.unit))
+        }
+        None => format!(
+            "{event}: {} in {} samples",
+            amounts::amount(overview.whole.period as f64, overview.unit),
+            overview.whole.samples
         ),
-        None => format!("{event}: {} in {} samples", amounts::amount(overview.whole.period as f64, overview.unit), overview.whole.samples),
     }
 }
 

@@ -5,7 +5,8 @@ use std::cmp::Reverse;
 use std::io::{self, Write};
 
 use heatline_analysis::{
-    Change, Check, ComparedAnnotation, ComparedRow, Comparison, Contrast, Costs, Edit, FlameGraph, Outcome, Overview,
+    Change, Check, ComparedAnnotation, ComparedRow, Comparison, Contrast, Costs, Edit, FlameGraph,
+    Outcome, Overview,
 };
 use serde::Serialize;
 
@@ -40,13 +41,20 @@ fn compared<T>(plain: T, row: &ComparedRow) -> Compared<T> {
         baseline: row.change.map(|change| change.baseline),
         change: row.change.map(|change| Changes { own: change.own, total: change.total }),
         edit: row.edit.as_ref().map(|edit| match edit {
-            Edit::Rewritten(lines) => JsonEdit::Rewritten { first: *lines.start(), last: *lines.end() },
+            Edit::Rewritten(lines) => {
+                JsonEdit::Rewritten { first: *lines.start(), last: *lines.end() }
+            }
             Edit::Removed(_) => JsonEdit::Removed,
         }),
     }
 }
 
-pub(super) fn document(out: &mut impl Write, overview: &Overview, baseline: Option<&Contrast>, body: impl Serialize) -> io::Result<()> {
+pub(super) fn document(
+    out: &mut impl Write,
+    overview: &Overview,
+    baseline: Option<&Contrast>,
+    body: impl Serialize,
+) -> io::Result<()> {
     #[derive(Serialize)]
     struct Body<'a, T> {
         baseline: Option<&'a Contrast>,
@@ -56,7 +64,11 @@ pub(super) fn document(out: &mut impl Write, overview: &Overview, baseline: Opti
     super::document(out, Some(overview), Body { baseline, body })
 }
 
-pub fn comparison(out: &mut impl Write, comparison: &Comparison, tree: Option<&FlameGraph>) -> io::Result<()> {
+pub fn comparison(
+    out: &mut impl Write,
+    comparison: &Comparison,
+    tree: Option<&FlameGraph>,
+) -> io::Result<()> {
     #[derive(Serialize)]
     struct Body<'a> {
         rows: Vec<Compared<JsonRow<'a>>>,
@@ -72,11 +84,18 @@ pub fn comparison(out: &mut impl Write, comparison: &Comparison, tree: Option<&F
         baseline: Option<Costs>,
         change: Option<Change>,
     }
-    let rows = comparison.rows.iter().map(|it| compared(row(&it.row, comparison.request), it)).collect();
+    let rows =
+        comparison.rows.iter().map(|it| compared(row(&it.row, comparison.request), it)).collect();
     let tree = tree.map(|graph| {
         let nodes = graph.nodes.iter().map(|node| {
             let (baseline, change) = node.baseline.unzip();
-            Node { depth: node.depth, name: &graph.frames[node.frame].name, costs: node.costs, baseline, change }
+            Node {
+                depth: node.depth,
+                name: &graph.frames[node.frame].name,
+                costs: node.costs,
+                baseline,
+                change,
+            }
         });
         nodes.collect()
     });
@@ -101,12 +120,20 @@ pub fn compared_annotation(out: &mut impl Write, both: &ComparedAnnotation) -> i
         costs: Costs,
     }
     let files = both.annotation.files.iter().map(|file| {
-        let rows = both.comparison.rows.iter().filter(|it| it.row.place.file.as_ref() == Some(&file.path));
-        let mut lines: Vec<_> = rows.map(|it| compared(Line { line: it.row.place.line, costs: it.row.costs }, it)).collect();
+        let rows =
+            both.comparison.rows.iter().filter(|it| it.row.place.file.as_ref() == Some(&file.path));
+        let mut lines: Vec<_> = rows
+            .map(|it| compared(Line { line: it.row.place.line, costs: it.row.costs }, it))
+            .collect();
         lines.sort_by_key(|line| Reverse(line.plain.costs));
         File { path: file.path.to_string_lossy(), stale: file.stale, lines }
     });
-    document(out, &both.annotation.overview, Some(&both.comparison.contrast), Body { files: files.collect() })
+    document(
+        out,
+        &both.annotation.overview,
+        Some(&both.comparison.contrast),
+        Body { files: files.collect() },
+    )
 }
 
 pub fn check(out: &mut impl Write, check: &Check) -> io::Result<()> {

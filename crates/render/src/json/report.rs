@@ -88,7 +88,9 @@ pub(super) fn row(row: &Row, request: ReportRequest) -> JsonRow<'_> {
         pid: row.pid.map(known),
         tid: row.tid.map(known),
         cpu: request.cpu.then_some(row.cpu),
-        labels: request.labels.then(|| row.labels.iter().map(|it| (&*it.key, it.value.to_string())).collect()),
+        labels: request
+            .labels
+            .then(|| row.labels.iter().map(|it| (&*it.key, it.value.to_string())).collect()),
         place: place(&row.place, request.columns),
         costs: row.costs,
     }

@@ -20,8 +20,7 @@ pub fn call_tree(out: &mut impl Write, terminal: &Terminal, tree: &CallTree) -> 
     let depths: Vec<_> = tree.nodes.iter().map(|node| node.depth).collect();
     for (node, lines) in tree.nodes.iter().zip(branches(&depths)) {
         let position = place::position(terminal, &node.place, 32);
-        let used =
-            18 + lines.width() + position.as_ref().map_or(0, |it| it.width() + 2);
+        let used = 18 + lines.width() + position.as_ref().map_or(0, |it| it.width() + 2);
         let (total, own) =
             (terminal.percent(node.costs.total, whole), terminal.percent(node.costs.own, whole));
         let lines = terminal.paint(DIM, lines);

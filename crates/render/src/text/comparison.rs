@@ -5,7 +5,8 @@ use std::io::{self, Write};
 
 use anstyle::{AnsiColor, Style};
 use heatline_analysis::{
-    Change, Check, ComparedAnnotation, ComparedRow, Comparison, Contrast, Edit, FlameGraph, Overview, Unit, Verdict,
+    Change, Check, ComparedAnnotation, ComparedRow, Comparison, Contrast, Edit, FlameGraph,
+    Overview, Unit, Verdict,
 };
 use heatline_base::FxHashMap;
 use unicode_width::UnicodeWidthStr;
@@ -44,37 +45,64 @@ pub(super) fn amounts(terminal: &Terminal, change: &Change, unit: Unit) -> Strin
     format!("{before:>9} {after:>9} {difference}{}", marked(terminal, Some(*change)))
 }
 
-pub(super) fn heading(out: &mut impl Write, terminal: &Terminal, overview: &Overview, contrast: &Contrast) -> io::Result<()> {
+pub(super) fn heading(
+    out: &mut impl Write,
+    terminal: &Terminal,
+    overview: &Overview,
+    contrast: &Contrast,
+) -> io::Result<()> {
     let event = printable(overview.event.as_deref().unwrap_or_default());
-    let change = terminal.paint(style(&contrast.change), before_and_after(&contrast.change, overview.unit));
+    let change =
+        terminal.paint(style(&contrast.change), before_and_after(&contrast.change, overview.unit));
     writeln!(out, "{}: {change}", terminal.paint(BOLD, event))?;
     let samples = [contrast.baseline.whole, overview.whole].map(|whole| grouped(whole.samples));
     let mut note = format!("{} → {} samples", samples[0], samples[1]);
-    if let [old, new] = contrast.runs && old + new > 2 {
+    if let [old, new] = contrast.runs
+        && old + new > 2
+    {
         note += &format!(" from {old} → {new} runs; amounts are for one run");
     }
     writeln!(out, "{}\n", terminal.paint(DIM, note + ". ~ marks a difference within noise."))
 }
 
 /// `omitted` rows were left out after these.
-pub fn comparison(out: &mut impl Write, terminal: &Terminal, comparison: &Comparison, omitted: usize) -> io::Result<()> {
+pub fn comparison(
+    out: &mut impl Write,
+    terminal: &Terminal,
+    comparison: &Comparison,
+    omitted: usize,
+) -> io::Result<()> {
     let Comparison { overview, contrast, rows, request } = comparison;
     heading(out, terminal, overview, contrast)?;
     let titles = format!("{AMOUNT_TITLES}    Self  Points   Total  ");
-    let table = Table::of_places(terminal, rows.iter().map(|it| &it.row).collect(), *request, titles.len());
+    let table =
+        Table::of_places(terminal, rows.iter().map(|it| &it.row).collect(), *request, titles.len());
     writeln!(out, "{}", terminal.paint(BOLD, format_args!("{titles}{}", table.titles())))?;
     for (index, ComparedRow { row, change, edit }) in rows.iter().enumerate() {
         let share = terminal.percent(row.costs.own, overview.whole);
         match change {
-            Some(change) if row.costs.own.is_zero() && change.baseline.own.is_zero() => write!(out, "{:53}", "")?,
-            Some(change) => write!(out, "{} {share} {:+7.2}", amounts(terminal, &change.own, overview.unit), change.own.share_points)?,
+            Some(change) if row.costs.own.is_zero() && change.baseline.own.is_zero() => {
+                write!(out, "{:53}", "")?
+            }
+            Some(change) => write!(
+                out,
+                "{} {share} {:+7.2}",
+                amounts(terminal, &change.own, overview.unit),
+                change.own.share_points
+            )?,
             None => {
-                let after = amount(row.costs.own.period as f64 / contrast.runs[1] as f64, overview.unit);
+                let after =
+                    amount(row.costs.own.period as f64 / contrast.runs[1] as f64, overview.unit);
                 write!(out, "{:>9} {after:>9} {:17} {share} {:7}", "?", "", "")?;
             }
         }
         let total = marked(terminal, change.and_then(|change| change.total));
-        writeln!(out, " {total}  {}{}", table.row(terminal, index), terminal.paint(DIM, edit_note(edit.as_ref())))?;
+        writeln!(
+            out,
+            " {total}  {}{}",
+            table.row(terminal, index),
+            terminal.paint(DIM, edit_note(edit.as_ref()))
+        )?;
     }
     omission(out, terminal, omitted)
 }
@@ -88,12 +116,19 @@ fn edit_note(edit: Option<&Edit>) -> String {
     }
 }
 
-pub fn compared_annotation(out: &mut impl Write, terminal: &Terminal, compared: &ComparedAnnotation) -> io::Result<()> {
+pub fn compared_annotation(
+    out: &mut impl Write,
+    terminal: &Terminal,
+    compared: &ComparedAnnotation,
+) -> io::Result<()> {
     let ComparedAnnotation { annotation, comparison, largest } = compared;
     heading(out, terminal, &comparison.overview, &comparison.contrast)?;
-    let changes: FxHashMap<_, _> = comparison.rows.iter().filter_map(|it| Some((it.position()?, it.change))).collect();
+    let changes: FxHashMap<_, _> =
+        comparison.rows.iter().filter_map(|it| Some((it.position()?, it.change))).collect();
     let margin = |path: &_, line| match changes.get(&(path, line)) {
-        Some(Some(change)) if !change.main().is_beyond_noise() => terminal.paint(DIM, "      ~ ").to_string(),
+        Some(Some(change)) if !change.main().is_beyond_noise() => {
+            terminal.paint(DIM, "      ~ ").to_string()
+        }
         Some(change) => format!("{} ", marked(terminal, change.map(|it| it.main()))),
         None => " ".repeat(8),
     };
@@ -104,7 +139,10 @@ pub fn compared_annotation(out: &mut impl Write, terminal: &Terminal, compared: 
         return if is_known { writeln!(out, "\nNo line changed beyond noise.") } else { Ok(()) };
     }
     writeln!(out, "\n{}", terminal.paint(BOLD, format_args!("{AMOUNT_TITLES}  Largest changes")))?;
-    let place = |row: &ComparedRow| super::place::position(terminal, &row.row.place, 32).unwrap_or_default() + &edit_note(row.edit.as_ref());
+    let place = |row: &ComparedRow| {
+        super::place::position(terminal, &row.row.place, 32).unwrap_or_default()
+            + &edit_note(row.edit.as_ref())
+    };
     let rows = || largest.iter().map(|(index, text)| (&comparison.rows[*index], text));
     let width = rows().map(|(row, _)| place(row).width()).max().unwrap_or(0);
     for (row, text) in rows() {
@@ -117,7 +155,12 @@ pub fn compared_annotation(out: &mut impl Write, terminal: &Terminal, compared: 
 }
 
 /// A call tree of the frames whose total reaches `percent_limit` on either side.
-pub fn compared_tree(out: &mut impl Write, terminal: &Terminal, graph: &FlameGraph, percent_limit: f64) -> io::Result<()> {
+pub fn compared_tree(
+    out: &mut impl Write,
+    terminal: &Terminal,
+    graph: &FlameGraph,
+    percent_limit: f64,
+) -> io::Result<()> {
     let Some(contrast) = &graph.contrast else { return Ok(()) };
     heading(out, terminal, &graph.overview, contrast)?;
     writeln!(out, "{}", terminal.paint(BOLD, format_args!("{AMOUNT_TITLES}  Total cost")))?;
@@ -130,15 +173,22 @@ pub fn compared_tree(out: &mut impl Write, terminal: &Terminal, graph: &FlameGra
         .collect();
     let depths: Vec<_> = nodes.iter().map(|(node, _)| node.depth).collect();
     for ((node, (_, change)), lines) in nodes.iter().zip(super::call_tree::branches(&depths)) {
-        let name = terminal.name(&graph.frames[node.frame].name, AMOUNT_TITLES.len() + 2 + lines.width());
-        writeln!(out, "{}  {}{name}", amounts(terminal, change, graph.overview.unit), terminal.paint(DIM, lines))?;
+        let name =
+            terminal.name(&graph.frames[node.frame].name, AMOUNT_TITLES.len() + 2 + lines.width());
+        writeln!(
+            out,
+            "{}  {}{name}",
+            amounts(terminal, change, graph.overview.unit),
+            terminal.paint(DIM, lines)
+        )?;
     }
     Ok(())
 }
 
 pub fn check(out: &mut impl Write, terminal: &Terminal, check: &Check) -> io::Result<()> {
     for outcome in &check.outcomes {
-        let (word, color) = if outcome.passed { ("ok  ", AnsiColor::Green) } else { ("FAIL", AnsiColor::Red) };
+        let (word, color) =
+            if outcome.passed { ("ok  ", AnsiColor::Green) } else { ("FAIL", AnsiColor::Red) };
         let (change, unit) = (&outcome.change, check.overview.unit);
         writeln!(
             out,

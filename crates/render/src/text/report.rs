@@ -21,19 +21,29 @@ pub fn report(
     omitted: usize,
 ) -> io::Result<()> {
     super::overview(out, terminal, &report.overview)?;
-    let table = Table::of_places(terminal, report.rows.iter().collect(), report.request, COSTS_WIDTH);
+    let table =
+        Table::of_places(terminal, report.rows.iter().collect(), report.request, COSTS_WIDTH);
     let titles = table.titles();
     writeln!(out, "{}", terminal.paint(BOLD, format_args!("   Self    Total  Samples  {titles}")))?;
     let whole = report.overview.whole;
     for (index, row) in report.rows.iter().enumerate() {
         let (own, total) =
             (terminal.percent(row.costs.own, whole), terminal.percent(row.costs.total, whole));
-        writeln!(out, "{own}  {total} {:>8}  {}", row.costs.own.samples, table.row(terminal, index))?;
+        writeln!(
+            out,
+            "{own}  {total} {:>8}  {}",
+            row.costs.own.samples,
+            table.row(terminal, index)
+        )?;
     }
     omission(out, terminal, omitted)
 }
 
-pub(super) fn omission(out: &mut impl Write, terminal: &Terminal, omitted: usize) -> io::Result<()> {
+pub(super) fn omission(
+    out: &mut impl Write,
+    terminal: &Terminal,
+    omitted: usize,
+) -> io::Result<()> {
     if omitted > 0 {
         let note = format!("… and {} more rows; --limit 0 shows all", grouped(omitted as u64));
         writeln!(out, "{}", terminal.paint(DIM, note))?;
@@ -56,36 +66,48 @@ pub(super) struct Table<'a> {
 
 impl<'r> Table<'r> {
     /// The costs before the table take `used` columns.
-    pub(super) fn of_places(terminal: &Terminal, rows: Vec<&'r Row>, request: ReportRequest, used: usize) -> Self {
-    let columns = request.columns;
-    let mut table = Table { rows, columns: Vec::new(), used };
-    let number = |number: Option<i64>| number.filter(|&it| it >= 0).map_or("?".to_owned(), |number| number.to_string());
-    table.add(request.comm, "Command", |row, _| {
-        printable(row.comm.as_deref().unwrap_or_default()).into_owned()
-    });
-    table.add(request.pid, "PID", |row, _| number(row.pid.map(i64::from)));
-    table.add(request.tid, "TID", |row, _| number(row.tid.map(i64::from)));
-    table.add(request.cpu, "CPU", |row, _| number(row.cpu.map(i64::from)));
-    table.add(request.labels, "Labels", |row, _| printable(&row.labels_text()).into_owned());
-    table.add(columns.dso, "Binary", |row, _| place::dso(&row.place));
-    table.add(columns.line, "Line", |row, used| {
-        let room = terminal.width.unwrap_or(0).saturating_sub(used + INLINED.len());
-        match place::position(
-            terminal,
-            &row.place,
-            if columns.symbol { room * 2 / 5 } else { room },
-        ) {
-            Some(position) => position,
-            None if columns.symbol => "?".to_owned(),
-            None if columns.dso => place::function(terminal, &row.place, used),
-            None => {
-                let dso = place::dso(&row.place);
-                format!("{} in {dso}", place::function(terminal, &row.place, used + dso.len() + 4))
+    pub(super) fn of_places(
+        terminal: &Terminal,
+        rows: Vec<&'r Row>,
+        request: ReportRequest,
+        used: usize,
+    ) -> Self {
+        let columns = request.columns;
+        let mut table = Table { rows, columns: Vec::new(), used };
+        let number = |number: Option<i64>| {
+            number.filter(|&it| it >= 0).map_or("?".to_owned(), |number| number.to_string())
+        };
+        table.add(request.comm, "Command", |row, _| {
+            printable(row.comm.as_deref().unwrap_or_default()).into_owned()
+        });
+        table.add(request.pid, "PID", |row, _| number(row.pid.map(i64::from)));
+        table.add(request.tid, "TID", |row, _| number(row.tid.map(i64::from)));
+        table.add(request.cpu, "CPU", |row, _| number(row.cpu.map(i64::from)));
+        table.add(request.labels, "Labels", |row, _| printable(&row.labels_text()).into_owned());
+        table.add(columns.dso, "Binary", |row, _| place::dso(&row.place));
+        table.add(columns.line, "Line", |row, used| {
+            let room = terminal.width.unwrap_or(0).saturating_sub(used + INLINED.len());
+            match place::position(
+                terminal,
+                &row.place,
+                if columns.symbol { room * 2 / 5 } else { room },
+            ) {
+                Some(position) => position,
+                None if columns.symbol => "?".to_owned(),
+                None if columns.dso => place::function(terminal, &row.place, used),
+                None => {
+                    let dso = place::dso(&row.place);
+                    format!(
+                        "{} in {dso}",
+                        place::function(terminal, &row.place, used + dso.len() + 4)
+                    )
+                }
             }
-        }
-    });
-    table.add(columns.symbol, "Function", |row, used| place::function(terminal, &row.place, used));
-    table
+        });
+        table.add(columns.symbol, "Function", |row, used| {
+            place::function(terminal, &row.place, used)
+        });
+        table
     }
 
     pub(super) fn titles(&self) -> impl Display {
@@ -110,10 +132,7 @@ impl<'r> Table<'r> {
         }
     }
 
-    fn line<'a>(
-        &'a self,
-        cell: impl Fn(&'a Column) -> &'a str + 'a,
-    ) -> impl Display + 'a {
+    fn line<'a>(&'a self, cell: impl Fn(&'a Column) -> &'a str + 'a) -> impl Display + 'a {
         std::fmt::from_fn(move |f| {
             let Some((last, others)) = self.columns.split_last() else { return Ok(()) };
             others

@@ -23,7 +23,12 @@ pub fn annotation(
 /// A further column at the left: its title, and its cell for a file and a line.
 pub(super) type Margin<'a> = (&'a str, &'a dyn Fn(&Arc<Path>, u32) -> String);
 
-pub(super) fn excerpts(out: &mut impl Write, terminal: &Terminal, annotation: &Annotation, margin: Margin<'_>) -> io::Result<()> {
+pub(super) fn excerpts(
+    out: &mut impl Write,
+    terminal: &Terminal,
+    annotation: &Annotation,
+    margin: Margin<'_>,
+) -> io::Result<()> {
     if annotation.excerpts.is_empty() {
         return writeln!(
             out,
