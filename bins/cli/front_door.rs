@@ -18,6 +18,7 @@ pub enum Heatline {
     Completions(crate::manuals::Completions),
     ManPages(crate::manuals::ManPages),
     BtfDump(crate::BtfDump),
+    ProgInfo(crate::ProgInfo),
 }
 
 const EXAMPLES: &str = "\
@@ -39,6 +40,7 @@ impl Tool for Heatline {
             Heatline::Completions(tool) => tool.run(),
             Heatline::ManPages(tool) => tool.run(),
             Heatline::BtfDump(tool) => tool.run(),
+            Heatline::ProgInfo(tool) => tool.run(),
         }
     }
 }

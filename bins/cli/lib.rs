@@ -13,6 +13,7 @@ mod ls;
 mod manuals;
 mod output;
 mod prof_report;
+mod prog_info;
 mod progress;
 mod record;
 mod trace_report;
@@ -27,6 +28,7 @@ pub use front_door::Heatline;
 pub use insn_trace::InsnTrace;
 pub use ls::Ls;
 pub use prof_report::ProfReport;
+pub use prog_info::ProgInfo;
 pub use record::Record;
 pub use trace_report::TraceReport;
 

@@ -132,6 +132,14 @@ fn stored(db: &dyn Db, file: File) -> Result<Contents> {
         [b'P', b'E', b'R', b'F', ..] | [b'2', b'E', b'L', b'I', ..] => {
             return in_perf_data(db, file);
         }
+        _ if bytes.starts_with(heatline_trace_dat::MAGIC) => {
+            let trace = heatline_trace_dat::TraceDat::parse(&bytes)
+                .map_err(|it| Error::in_file(path, it))?;
+            let btf = trace.btf.ok_or_else(|| {
+                fail("the trace holds no BTF; trace-cmd 3.4 saves it in files of version 7")
+            })?;
+            Stored { btf, ..Stored::default() }
+        }
         [] => return Err(fail("the file is empty")),
         _ => return Err(fail("not BTF, an ELF file, a perf.data or a trace.dat")),
     }))

@@ -140,7 +140,9 @@ pub(crate) fn frames<'db>(db: &'db dyn Db, source: Source<'db>, detail: Detail) 
         .zip(&builder.owners)
         .map(|(path, &module)| (&**path, loaded.code(module)))
         .collect();
-    let (files, renumbered) = sources::locate(db, &recorded, &folders);
+    let (mut files, renumbered) = sources::locate(db, &recorded, &folders);
+    let codes = loaded.found.iter().filter_map(|found| found.code.as_deref());
+    sources::add_quotations(&mut files, recorded.iter().map(|it| it.0), &renumbered, codes);
 
     let mut frames = builder.frames;
     for position in frames.frames.iter_mut().filter_map(|frame| frame.position.as_mut()) {

@@ -11,6 +11,7 @@
 //! file, never by sample or address. Work inside a query fans out through
 //! [`heatline_base::parallel`], which never sees the database.
 
+mod bpf;
 mod btf;
 mod code;
 mod compare;

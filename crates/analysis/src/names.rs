@@ -14,7 +14,7 @@ pub(crate) fn fit(name: &str, wanted: &str) -> Option<Fit> {
     if name == wanted {
         return Some(Fit::Exact);
     }
-    let plain = plain(name);
+    let plain = plain(heatline_bpf::plain_name(name).unwrap_or(name));
     // A C++ template's name starts with its return type.
     match plain.strip_suffix(wanted)? {
         "" => Some(Fit::Plain),

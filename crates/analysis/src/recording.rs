@@ -30,6 +30,7 @@ pub(crate) struct Recorded {
 /// The circumstances of one recording, by which files on this machine are judged.
 #[derive(Debug)]
 pub(crate) struct Origin {
+    pub(crate) recording: Option<File>,
     pub(crate) machine: Machine,
     pub(crate) folder: Option<PathBuf>,
     /// Unknown for a pipe.
@@ -44,6 +45,7 @@ impl Origin {
         let path = on_disk.and_then(|_| std::path::absolute(file.path(db)).ok());
         let folder = path.and_then(|path| Some(path.parent()?.to_owned()));
         Origin {
+            recording: Some(file),
             machine,
             folder,
             written: on_disk.map(|stamp| stamp.modified),

@@ -102,7 +102,10 @@ impl<const JSON: bool> Writer<JSON> {
         self.word("encoding", if ty.flag() { "SIGNED" } else { "UNSIGNED" });
         self.number("size", ty.raw_size()).list("values", ty.enumerators(), |this, it| {
             this.row_name(it.name).key("val");
-            this.0.enumerator_value(ty, it.value, !JSON);
+            // bpftool's JSON sign-extends even an unsigned 32-bit value.
+            let is_widened = JSON && ty.kind() == Kind::Enum;
+            let value = if is_widened { it.value as i32 as u64 } else { it.value };
+            this.0.enumerator_value(ty, value, !JSON);
         })
     }
 

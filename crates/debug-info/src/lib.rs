@@ -4,6 +4,7 @@
 //! Only this crate knows gimli, object and addr2line. It knows nothing of samples. Everything
 //! costly is done on first use, so opening a binary is cheap.
 
+mod bpf_object;
 mod call_frames;
 mod code_regions;
 mod compression;
@@ -24,6 +25,7 @@ mod split;
 mod symbolizer;
 mod symbols;
 
+pub use bpf_object::{CodeSection, Reference};
 pub use call_frames::{CallFrames, FrameSection};
 pub use demangle::demangle;
 pub use dwarf::DebugInfo;

@@ -6,6 +6,7 @@
 mod aarch64;
 mod arm;
 mod body;
+pub mod ebpf;
 mod instruction;
 pub mod lift;
 mod regions;

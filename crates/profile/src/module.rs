@@ -29,7 +29,8 @@ pub enum ModuleKind {
     KernelSymbol {
         start: RuntimeAddress,
         length: u64,
-        is_bpf: bool,
+        /// The id of the BPF program that it is part of.
+        program: Option<u32>,
     },
     /// No mapping covers the address.
     Unknown {

@@ -51,6 +51,10 @@ pub(crate) trait Code: Send + Sync {
         None
     }
 
+    fn bpf_program(&self) -> Option<&heatline_bpf::Program> {
+        None
+    }
+
     fn image(&self) -> Option<&Image> {
         None
     }
@@ -126,6 +130,9 @@ fn find_by_kind(db: &dyn Db, module: &Module, origin: &Origin) -> Found {
         ModuleKind::Kernel { anchor } => kernel::core(db, module, anchor.as_ref(), origin),
         ModuleKind::KernelModule { start } => kernel::module(db, module, *start, origin),
         ModuleKind::KernelSymbol { start, length, .. } => {
+            if let Some(code) = crate::bpf::code::find(db, module, origin) {
+                return Found::code(code);
+            }
             let start = FileAddress(start.0);
             Found::code(LoneFunction { name: module.path.clone(), start, end: start + *length })
         }

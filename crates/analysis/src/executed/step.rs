@@ -31,6 +31,7 @@ impl Database {
         let modules = Modules::new(
             self,
             Origin {
+                recording: None,
                 machine: Machine::default(),
                 folder: None,
                 written: None,

@@ -19,6 +19,8 @@ pub(crate) enum Compiled {
     Kept(Arc<SourceText>),
     /// The file has changed since, and there is no snapshot.
     Lost,
+    /// The file is missing or has changed, and these are the lines that the code itself quotes.
+    Quoted(Arc<SourceText>),
 }
 
 /// The binaries of a recording, by the paths that [`SourceFile`] knows them by.
@@ -38,6 +40,14 @@ impl<'a> Builds<'a> {
 
 impl SourceFile {
     pub(crate) fn compiled(&self, db: &dyn Db, image: Option<&Image>) -> Compiled {
+        if let Some(quoted) = &self.quoted {
+            let is_there = text(db, &self.path).is_some_and(|text| quoted.fits(&text));
+            return if is_there {
+                Compiled::OnDisk
+            } else {
+                Compiled::Quoted(quoted.text().into())
+            };
+        }
         let build = image.and_then(|image| image.binary().build_id.as_ref());
         match build.and_then(|build| snapshots::source(db, build, &self.path)) {
             Some(kept) if Some(&kept) == text(db, &self.path).as_ref() => Compiled::OnDisk,
@@ -56,7 +66,7 @@ impl SourceFile {
         match self.compiled(db, image) {
             // The file is read later than it is dated, and may be saved in between.
             Compiled::OnDisk => text(db, &self.path).filter(|_| files::is_current(db, &self.path)),
-            Compiled::Kept(text) => Some(text),
+            Compiled::Kept(text) | Compiled::Quoted(text) => Some(text),
             Compiled::Lost => None,
         }
     }

@@ -2,6 +2,7 @@
 
 mod compiled;
 mod line_map;
+mod quoted;
 mod resemblance;
 mod text;
 mod toolchain;
@@ -15,6 +16,7 @@ use heatline_base::{FxHashMap, Id, Interner};
 
 pub(crate) use self::compiled::{Builds, Compiled};
 pub use self::line_map::{Fate, LineMap};
+pub(crate) use self::quoted::add_quotations;
 pub(crate) use self::text::text;
 pub use self::text::{LineEdit, SourceText};
 pub(crate) use self::workspace::twins_in;
@@ -31,6 +33,7 @@ pub(crate) struct SourceFile {
     binary: Option<PathBuf>,
     /// A text newer than this is not the one that was compiled.
     built: Option<SystemTime>,
+    quoted: Option<quoted::Quotation>,
 }
 
 /// Whose code a file is, the user's first.
@@ -125,6 +128,7 @@ pub(crate) fn locate(
                 owner: owners[index],
                 binary,
                 built,
+                quoted: None,
             });
         }
         Id::new(id)

@@ -257,11 +257,12 @@ fn list(
         .flatten()
         .filter_map(|frame| frame.file.as_deref())
         .for_each(|path| _ = paths.intern(path));
-    let (files, renumbered) = sources::locate(
+    let (mut files, renumbered) = sources::locate(
         db,
         &paths.values().map(|&path| (path, Some(code))).collect::<Vec<_>>(),
         folders,
     );
+    sources::add_quotations(&mut files, paths.values().copied(), &renumbered, [code].into_iter());
     let mut demangled = FxHashMap::<*const [u8], Arc<str>>::default();
     let mut frame = |frame: &SourceFrame<'_>, function: Option<&[u8]>, inlined| ListingFrame {
         symbol: function

@@ -156,6 +156,14 @@ impl Database {
                     overview.warnings.push(format!("{path} changed after it was compiled; its lines are those of the snapshot taken then"));
                     (Some(text), false)
                 }
+                Compiled::Quoted(text) => {
+                    let cause = sources::text(self, &file.path)
+                        .map_or("was not found", |_| "changed after it was compiled");
+                    overview
+                        .warnings
+                        .push(format!("{path} {cause}; showing the lines that its BTF quotes"));
+                    (Some(text), false)
+                }
                 other => (
                     is_shown.then(|| sources::text(self, &file.path)).flatten(),
                     other == Compiled::Lost,

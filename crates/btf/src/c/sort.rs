@@ -4,6 +4,8 @@
 use super::inner;
 use crate::{Btf, Kind, Type, TypeId};
 
+const LAST_GROUP: u8 = 5;
+
 pub(super) fn roots(btf: &Btf) -> Vec<TypeId> {
     let has_no_definition = |ty: &Type| {
         matches!(ty.kind(), Kind::Function | Kind::Variable | Kind::Section | Kind::DeclTag)
@@ -36,6 +38,10 @@ pub(super) fn roots(btf: &Btf) -> Vec<TypeId> {
             roots[start..].sort_by_cached_key(|&id| fingerprint(btf.type_at(id), true));
         }
     }
+    // bpftool starts at the second, so the first is defined only if something else needs it.
+    if keys.first().is_some_and(|key| key.to_be_bytes()[0] < LAST_GROUP) {
+        roots.remove(0);
+    }
     roots
 }
 
@@ -54,12 +60,12 @@ fn unwrapped(mut ty: Type) -> Type {
 fn group(ty: Type) -> u8 {
     match (unwrapped(ty).kind(), ty.is_anonymous()) {
         (_, true) if ty.kind().is_enum() => 0,
-        (_, true) if is_wrapper(ty) => 5,
+        (_, true) if is_wrapper(ty) => LAST_GROUP,
         (Kind::Enum | Kind::Enum64, _) => 1,
         (Kind::Int | Kind::Float, _) => 2,
         (Kind::Struct | Kind::Union, false) => 3,
         (Kind::Prototype, false) => 4,
-        _ => 5,
+        _ => LAST_GROUP,
     }
 }
 

@@ -8,7 +8,9 @@ mod chain;
 mod fold;
 mod losses;
 mod off_cpu;
+mod programs;
 mod timeline;
 
 pub use fold::{TimeRange, fold};
+pub use programs::{ProgramLife, Programs};
 pub use timeline::{Context, Mapped, Timeline};

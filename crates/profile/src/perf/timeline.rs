@@ -10,6 +10,7 @@ use heatline_perf_data::{
 use super::address_space::{AddressSpace, Contents, Mapping};
 use super::losses::Losses;
 use super::off_cpu::{Absences, Switches};
+use super::programs::Programs;
 use crate::{Anchor, Machine, Module, ModuleKind, Thread};
 
 const KERNEL_SPACE: usize = 0;
@@ -42,6 +43,7 @@ type History<T> = Vec<(u64, T)>;
 pub struct Timeline {
     pub modules: Interner<Module>,
     pub machine: Machine,
+    pub programs: Programs,
     pub warnings: Vec<String>,
     pub mappings: Vec<Mapped>,
     pub(super) absences: Absences,
@@ -80,6 +82,11 @@ impl Timeline {
                 stage.advance(0);
             }
             switches.note(&data.events, record);
+            if matches!(record.kind, kind::KSYMBOL | kind::BPF_EVENT) {
+                let origin = data.events.origin(record);
+                let moment = timeline.moment(origin.and_then(|origin| origin.time), record);
+                timeline.programs.note(record, origin, moment);
+            }
             if record.kind != kind::SAMPLE
                 && let Some(change) = timeline.note(record, &mut losses)
             {
@@ -88,6 +95,7 @@ impl Timeline {
             }
         });
         timeline.absences = switches.pair(&data.events);
+        timeline.programs.settle();
         timeline.chunks = scan.chunks;
         timeline.warnings =
             scan.warnings.iter().map(ToString::to_string).chain(losses.warnings()).collect();
@@ -210,11 +218,12 @@ impl Timeline {
     }
 
     fn change_kernel_symbol(&mut self, time: u64, symbol: Ksymbol<'_>) {
-        let Ksymbol { start, length, is_bpf, is_unload, name } = symbol;
+        let Ksymbol { start, length, is_unload, name, .. } = symbol;
         if is_unload {
             return self.spaces[KERNEL_SPACE].unmap(time, start, length);
         }
-        let kind = ModuleKind::KernelSymbol { start, length, is_bpf };
+        let kind =
+            ModuleKind::KernelSymbol { start, length, program: self.programs.owner(time, start) };
         let module = self.modules.intern(Module { kind, path: name.into_owned(), build_id: None });
         let contents = Contents { module, offset: FileOffset(start.0), is_code: true };
         self.spaces[KERNEL_SPACE].map(time, start, length, contents);

@@ -4,6 +4,7 @@ mod binaries;
 mod comparison;
 mod layout;
 mod listing;
+mod programs;
 mod report;
 mod source;
 
@@ -16,6 +17,7 @@ pub use binaries::binaries;
 pub use comparison::{check, compared_annotation, comparison};
 pub use layout::layouts;
 pub use listing::listing;
+pub use programs::programs;
 pub use report::report;
 pub use source::annotation;
 

@@ -7,6 +7,7 @@ mod layout;
 mod listing;
 mod overview;
 mod place;
+mod programs;
 mod report;
 mod source;
 
@@ -16,5 +17,6 @@ pub use comparison::{check, compared_annotation, compared_tree, comparison};
 pub use layout::layout;
 pub use listing::listing;
 pub use overview::{amount, grouped, overview};
+pub use programs::{perf_program_header, programs};
 pub use report::report;
 pub use source::annotation;
