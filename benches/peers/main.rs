@@ -4,6 +4,7 @@
 //! made, and the peers are found on `PATH`. A comparison whose input is absent says so.
 
 mod flame;
+mod instructions;
 mod lines;
 mod measure;
 mod server;
@@ -11,6 +12,7 @@ mod server;
 const SUITES: &[(&str, fn())] = &[
     // One line for each suite.
     ("lines", lines::run),
+    ("instructions", instructions::run),
     ("flame", flame::run),
     ("merge", flame::merge),
     ("server", server::run),

@@ -21,6 +21,7 @@ mod page;
 mod progress;
 mod protocol;
 mod requests;
+mod runs;
 mod server;
 mod state;
 mod traced_calls;

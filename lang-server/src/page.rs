@@ -120,9 +120,14 @@ impl<'a> Page<'a> {
         !cost.is_zero() && cost.percent_of(self.whole) >= self.threshold
     }
 
+    /// That a line ran at all is worth knowing where the counts are exact.
+    fn is_marked(&self, line: &LineCost) -> bool {
+        line.runs.is_some() || self.is_notable(line.costs.total)
+    }
+
     /// In order of line.
     pub(crate) fn marks(&self) -> Vec<Mark> {
-        let costly = self.sheet.file.lines.iter().filter(|line| self.is_notable(line.costs.total));
+        let costly = self.sheet.file.lines.iter().filter(|line| self.is_marked(line));
         let lines = costly.map(|cost| cost.line).chain(self.sheet.notes.keys().copied());
         let mut marks: Vec<_> = lines.filter_map(|line| self.mark(line)).collect();
         marks.sort_by_key(|mark| mark.line);
@@ -136,7 +141,7 @@ impl<'a> Page<'a> {
         let shares = notes.iter().filter_map(|note| note.percent);
         let share = shares.filter(|&percent| percent >= self.threshold).reduce(f64::max);
         let cost = self.cost(compiled);
-        if share.is_none() && !cost.is_some_and(|cost| self.is_notable(cost.costs.total)) {
+        if share.is_none() && !cost.is_some_and(|cost| self.is_marked(cost)) {
             return None;
         }
         let Placed { line, stale } = self.place(compiled)?;

@@ -7,6 +7,7 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod instructions;
 mod needs;
 mod perf_data;
 mod pprof;
@@ -16,6 +17,7 @@ mod workloads;
 fn main() {
     let suites = [
         // One line for each module.
+        instructions::tests(),
         perf_data::tests(),
         server::tests(),
         pprof::tests(),

@@ -3,9 +3,11 @@
 #![allow(dead_code, unreachable_pub, reason = "each suite uses its own part of this")]
 
 pub mod damage;
+pub mod insn;
 pub mod lsp;
 pub mod perf_writer;
 pub mod project;
+pub mod pt_writer;
 
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};

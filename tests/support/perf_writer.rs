@@ -114,6 +114,11 @@ impl PerfWriter {
         self.time += 1;
     }
 
+    /// Bytes that follow a record without counting in its size, as a hardware trace does.
+    pub fn payload(&mut self, bytes: &[u8]) {
+        self.records.bytes.extend(bytes);
+    }
+
     /// A record from the kernel other than a sample.
     pub fn side_band(&mut self, kind: u32, misc: u16, pid: u32, body: Fields) {
         self.record(
@@ -200,6 +205,15 @@ impl PerfWriter {
         }
         let table = [data_at + data_size + 16, names.bytes.len() as u64];
         file.raw(&self.records.bytes).words(&table).raw(&names.bytes).bytes
+    }
+
+    /// The same as `perf record -o -` writes it, less the events' names.
+    pub fn finish_as_pipe(&self) -> Vec<u8> {
+        let mut pipe = self.fields().words(&[u64::from_le_bytes(*b"PERFILE2"), 16]);
+        for (event, id) in self.events.iter().zip(1..) {
+            pipe = pipe.u32(64).u16(0).u16(8 + 96 + 8).raw(&self.attr(event).bytes).words(&[id]);
+        }
+        pipe.raw(&self.records.bytes).bytes
     }
 
     /// A scratch folder that holds this recording as `perf.data`.

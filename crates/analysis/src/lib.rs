@@ -44,7 +44,7 @@ pub use discover::{Discovery, FoundRecording, is_named_like_recording};
 pub use downloads::{Download, Downloader};
 pub use error::{Error, Result};
 pub use executed::{
-    Call, Callee, InsnEvent, InsnRequest, InsnWriter, Launch, Moment, Note, TracedFrame,
+    Call, Callee, InsnEvent, InsnRequest, InsnWriter, Launch, Moment, Note, Taken, TracedFrame,
     TracedInstruction,
 };
 pub use heatline_disasm::Syntax;

@@ -1,6 +1,6 @@
 //! Names such as `memcpy@plt` for the stubs through which shared code is called.
 
-use heatline_base::{Arch, FileAddress, FxHashMap};
+use heatline_base::{Arch, Cursor, FileAddress, FxHashMap};
 use object::{Object, ObjectSymbol, ObjectSymbolTable, RelocationTarget};
 
 use crate::{Binding, Elf, SymbolTable, SymbolTableBuilder};
@@ -50,7 +50,28 @@ pub(crate) fn plt_symbols(elf: &Elf, symbols: &SymbolTable) -> SymbolTable {
             );
         }
     }
+    for (slot, resolver) in static_relocations(elf) {
+        if let Some((stub, symbol)) = stubs.get(&slot).zip(symbols.containing(resolver)) {
+            table.add(
+                &[symbol.name, b"@plt"].concat(),
+                stub.start..stub.start + stub.size,
+                Binding::Global,
+            );
+        }
+    }
     table.build()
+}
+
+/// A static program has stubs only for indirect functions. Gives each slot and its resolver.
+fn static_relocations(elf: &Elf) -> impl Iterator<Item = (u64, FileAddress)> {
+    let is_static = elf.is_64_bit && !elf.has_section(".dynsym");
+    let table =
+        [".rela.plt", ".rela.iplt", ".rela.dyn"].into_iter().find_map(|name| elf.section(name));
+    let mut table = Cursor::new(table.filter(|_| is_static).map_or(&[], |bytes| bytes), elf.endian);
+    std::iter::from_fn(move || {
+        let (slot, _kind, resolver) = (table.u64()?, table.u64()?, table.u64()?);
+        Some((slot, FileAddress(resolver)))
+    })
 }
 
 /// Each `[endbr] [bnd] jmp *operand` at a multiple of 8, as (start, size, ModRM, operand, end of

@@ -11,7 +11,7 @@ use heatline_profile::Thread;
 use heatline_profile::perf::{Context, Timeline};
 
 use crate::mapped::{Mapped, in_kernel};
-use crate::{Block, Cause, Event, Gap, Load, Moment, Note, Observer};
+use crate::{Block, Cause, Event, Gap, Load, Moment, Note, Observer, Taken};
 
 const FINISHED_ROUND: u32 = 68;
 /// How many samples may wait to be sorted in a recording that is not divided into rounds.
@@ -20,6 +20,8 @@ const WAITING_LIMIT: usize = 1 << 16;
 const LONGEST_STRETCH: u64 = 16 << 10;
 /// How far to follow the newest branch's target when the sample lies before it.
 const LOOKAHEAD: u64 = 128;
+
+const PLAIN: Note = Note { is_confirmed: true, branch: None };
 
 struct Sample {
     ip: RuntimeAddress,
@@ -97,6 +99,11 @@ struct Player<'a, 'o> {
 /// Straight-line code, as blocks and how many instructions of each.
 type Stretch = Vec<(Arc<Block>, usize)>;
 
+/// Whether the next block can follow this one with no branch record between them.
+fn may_go_on(block: &Block) -> bool {
+    matches!(block.exit(), Flow::Next | Flow::Branch(_) | Flow::SystemCall)
+}
+
 impl Player<'_, '_> {
     fn play(&mut self, moment: u64, sample: &Sample) -> ControlFlow<()> {
         let Some(newest) = sample.branches.last() else { return ControlFlow::Continue(()) };
@@ -109,16 +116,22 @@ impl Player<'_, '_> {
         let mut stretch = Stretch::new();
         for branch in &sample.branches {
             let from = start.unwrap_or(branch.from);
-            match self.walk(context, from, branch.from, &mut stretch) {
+            match self.walk(context, from, branch.from, true, &mut stretch) {
                 Ok(()) => {
+                    let (_, before) =
+                        stretch.split_last().expect("a walk that arrives has a block");
+                    let is_straight = before.iter().all(|(block, _)| may_go_on(block));
+                    if !is_straight {
+                        self.gap(from, Cause::LostBranches)?;
+                    }
                     let count = stretch.iter().map(|&(_, count)| count as u32).sum();
-                    let note = Note::Branch {
+                    let taken = Taken {
                         mispredicted: (branch.mispredicted || branch.predicted)
                             .then_some(branch.mispredicted),
                         cycles: (branch.cycles > 0).then_some(branch.cycles),
                         instructions: start.map(|_| count),
                     };
-                    self.show(&stretch, None, Some(note))?;
+                    self.show(&stretch, Note { is_confirmed: is_straight, branch: Some(taken) })?;
                 }
                 Err(cause) => self.gap(from, cause)?,
             }
@@ -128,14 +141,15 @@ impl Player<'_, '_> {
         if newest.from == sample.ip {
             return ControlFlow::Continue(());
         }
-        match self.walk(context, newest.to, sample.ip, &mut stretch) {
-            Ok(()) => self.show(&stretch, None, None),
+        match self.walk(context, newest.to, sample.ip, false, &mut stretch) {
+            Ok(()) => self.show(&stretch, PLAIN),
             Err(Cause::BranchMismatch) => {
                 if sample.ip < newest.to && in_kernel(sample.ip) == in_kernel(newest.to) {
-                    let _ = self.walk(context, newest.to, newest.to + LOOKAHEAD, &mut stretch);
+                    let _ =
+                        self.walk(context, newest.to, newest.to + LOOKAHEAD, false, &mut stretch);
                 }
                 let is_empty = stretch.is_empty();
-                self.show(&stretch, Some(Note::Unconfirmed), Some(Note::Unconfirmed))?;
+                self.show(&stretch, Note { is_confirmed: false, branch: None })?;
                 self.gap(sample.ip, Cause::ShortOfSample)?;
                 if is_empty {
                     self.show_sampled(context, sample.ip)
@@ -152,7 +166,7 @@ impl Player<'_, '_> {
 
     fn show_sampled(&mut self, context: Context, ip: RuntimeAddress) -> ControlFlow<()> {
         match self.block(context, ip) {
-            Ok(block) => self.show(&[(block, 1)], None, None),
+            Ok(block) => self.show(&[(block, 1)], PLAIN),
             Err(_) => ControlFlow::Continue(()),
         }
     }
@@ -164,6 +178,7 @@ impl Player<'_, '_> {
         context: Context,
         start: RuntimeAddress,
         last: RuntimeAddress,
+        passes_jumps: bool,
         stretch: &mut Stretch,
     ) -> Result<(), Cause> {
         stretch.clear();
@@ -181,9 +196,7 @@ impl Player<'_, '_> {
             if block.ip(count.saturating_sub(1)) == last {
                 return Ok(());
             }
-            if block.end() > last
-                || !matches!(block.exit(), Flow::Next | Flow::Branch(_) | Flow::SystemCall)
-            {
+            if block.end() > last || !(passes_jumps || may_go_on(&block)) {
                 return Err(Cause::BranchMismatch);
             }
             block = self.block(context, block.end())?;
@@ -195,14 +208,10 @@ impl Player<'_, '_> {
         self.known.entry((context, start)).or_insert_with(find).clone()
     }
 
-    fn show(
-        &mut self,
-        stretch: &[(Arc<Block>, usize)],
-        each: Option<Note>,
-        last: Option<Note>,
-    ) -> ControlFlow<()> {
+    fn show(&mut self, stretch: &[(Arc<Block>, usize)], note: Note) -> ControlFlow<()> {
         stretch.iter().enumerate().try_for_each(|(index, (block, count))| {
-            let note = if index + 1 == stretch.len() { last } else { each };
+            let note =
+                Some(Note { branch: note.branch.filter(|_| index + 1 == stretch.len()), ..note });
             (self.observer)(&self.moment, Event::Run { block, range: 0..*count, note })
         })
     }

@@ -76,17 +76,19 @@ pub enum Event<'a> {
 
 /// What branch records add to a run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Note {
-    /// The last instruction is a taken branch.
-    Branch {
-        mispredicted: Option<bool>,
-        /// Since the branch before, and the number of instructions in them.
-        cycles: Option<u16>,
-        instructions: Option<u32>,
-    },
-    /// The run follows the newest branch but does not lead to the sample, so it may have ended
-    /// sooner.
-    Unconfirmed,
+pub struct Note {
+    /// Unless so, records are missing, and the run is only what would follow without them.
+    pub is_confirmed: bool,
+    /// That of its last instruction.
+    pub branch: Option<Taken>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Taken {
+    pub mispredicted: Option<bool>,
+    /// Since the branch before, and the number of instructions in them.
+    pub cycles: Option<u16>,
+    pub instructions: Option<u32>,
 }
 
 /// A stretch of unknown instructions.
@@ -111,6 +113,8 @@ pub enum Cause {
     Lost,
     #[error("the branch records do not fit the code between them")]
     BranchMismatch,
+    #[error("branch records are missing, so the instructions marked unconfirmed may not have run")]
+    LostBranches,
     #[error("the branch records cross between the kernel and the program")]
     Privilege,
     #[error("the branch records end before the sample")]

@@ -4,6 +4,7 @@ mod calls;
 mod describe;
 mod machine_code;
 pub(crate) mod profile;
+pub(crate) mod runs;
 mod session;
 mod step;
 
@@ -13,7 +14,7 @@ use std::sync::Arc;
 
 use heatline_base::{Bytes, RuntimeAddress};
 use heatline_execution::{HardwareTrace, Replay, play_branches};
-pub use heatline_execution::{Moment, Note};
+pub use heatline_execution::{Moment, Note, Taken};
 use heatline_perf_data::PerfData;
 use heatline_profile::Machine;
 use heatline_profile::perf::Timeline;

@@ -4,7 +4,7 @@ use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use heatline_base::{FxHashMap, FxIndexMap};
-use heatline_execution::{Block, Cause, Event, Gap, Moment};
+use heatline_execution::{Block, Cause, Event, Gap, Moment, Note};
 use heatline_profile::Thread;
 
 use super::calls::Calls;
@@ -101,12 +101,14 @@ impl<'a> Session<'a> {
             return ControlFlow::Continue(());
         }
         if range.len() as u64 > *self.left {
-            (range.end, note) = (range.start + *self.left as usize, None);
+            range.end = range.start + *self.left as usize;
+            note = note.map(|note| Note { branch: None, ..note });
         }
         *self.left -= range.len() as u64;
         self.has_shown = true;
         match &mut self.calls {
             _ if range.is_empty() => {}
+            Some(_) if note.is_some_and(|note| !note.is_confirmed) => {}
             Some(calls) => calls.run(at, block, range, self.writer)?,
             None => {
                 self.writer.write(at, InsnEvent::Run { block: block.id.index(), range, note })?

@@ -9,6 +9,7 @@ use heatline_base::{Cost, FxHashMap, Id};
 
 use super::overview::overview;
 use crate::db::Db;
+use crate::executed::runs::line_runs;
 use crate::frames::{Detail, Frame, Frames, Function, frames};
 use crate::loaded::loaded;
 use crate::selected::selected;
@@ -57,6 +58,8 @@ pub struct LineCost {
     /// that of the library code that it calls.
     pub blamed: Cost,
     pub approximate: bool,
+    /// How many times it ran, which only an instruction trace knows.
+    pub runs: Option<u64>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -98,12 +101,18 @@ pub(crate) fn line_costs<'db>(db: &'db dyn Db, view: View<'db>) -> Result<LineCo
         examples.entry(frame.position).or_insert(*frame).approximate |= frame.approximate;
     }
 
+    let runs = line_runs(profile, frames, entries);
     let mut files = vec![Vec::new(); frames.files.len()];
     for (key, costs) in tallied {
         let position = keys.distinct[key];
         let Frame { function, approximate, .. } = examples[&Some(position)];
-        let line =
-            LineCost { line: position.line, costs, blamed: blamed[key.index()], approximate };
+        let line = LineCost {
+            line: position.line,
+            costs,
+            blamed: blamed[key.index()],
+            approximate,
+            runs: runs.get(&position).copied(),
+        };
         files[position.file.index()].push((line, function));
     }
     files.iter_mut().for_each(|lines| lines.sort_unstable_by_key(|(cost, _)| cost.line));

@@ -98,12 +98,16 @@ pub fn call_trees(out: &mut impl Write, trees: &[CallTree]) -> io::Result<()> {
 }
 
 pub fn annotation(out: &mut impl Write, annotation: &Annotation) -> io::Result<()> {
-    let mut table = Table::new(out, ["file", "line"].into_iter().chain(COST_TITLES))?;
+    let runs = annotation.overview.is_exact().then_some("runs");
+    let mut table = Table::new(out, ["file", "line"].into_iter().chain(COST_TITLES).chain(runs))?;
     for file in &annotation.files {
         for line in &file.lines {
             table.text(Some(&file.path.to_string_lossy()))?;
             table.value(Some(line.line))?;
             table.costs(line.costs, annotation.overview.whole)?;
+            if runs.is_some() {
+                table.value(line.runs)?;
+            }
             table.end_row()?;
         }
     }

@@ -95,27 +95,17 @@ impl Format for Json {
                 self.suffixes
                     .add(id, instructions, |out, it| instruction(out, it, self.has_source))?;
             }
-            InsnEvent::Run { block, range, .. } if self.samples == 0 => {
+            InsnEvent::Run { block, range, note: None } => {
                 self.suffixes.copy(out, prefix, block, range)
             }
-            InsnEvent::Run { block, range, note } => {
+            InsnEvent::Run { block, range, note: Some(Note { is_confirmed, branch }) } => {
                 for index in range.clone() {
-                    let branch = match note.filter(|_| index + 1 == range.end) {
-                        Some(Note::Branch { mispredicted, cycles, .. }) => {
-                            Some(Branch { mispredicted, cycles })
-                        }
-                        _ => None,
-                    };
+                    let branch = branch.filter(|_| index + 1 == range.end);
+                    let branch = branch
+                        .map(|it| Branch { mispredicted: it.mispredicted, cycles: it.cycles });
                     self.suffixes.copy(out, prefix, block, index..index + 1);
                     out.truncate(out.len() - "}\n".len());
-                    rest(
-                        out,
-                        Sampled {
-                            sample: self.samples,
-                            confirmed: note != Some(Note::Unconfirmed),
-                            branch,
-                        },
-                    )?;
+                    rest(out, Sampled { sample: self.samples, confirmed: is_confirmed, branch })?;
                 }
             }
             InsnEvent::Sample(_) => self.samples += 1,

@@ -4,7 +4,7 @@ use std::io::{self, Write};
 use std::ops::Range;
 
 use anstyle::AnsiColor;
-use heatline_analysis::{Call, InsnEvent, Moment, Note, TracedFrame, TracedInstruction};
+use heatline_analysis::{Call, InsnEvent, Moment, Note, Taken, TracedFrame, TracedInstruction};
 use heatline_base::{FxHashMap, Id, Interner};
 
 use super::{Format, Prefix, Suffixes, hex_bytes};
@@ -138,29 +138,28 @@ impl Text {
                 }
             }
             self.suffixes.copy(out, prefix(&mut self.prefix, at)?, block, index..index + 1);
-            if let Some(note) = note.filter(|&it| it == Note::Unconfirmed || index + 1 == range.end)
-            {
+            if let Some(Note { is_confirmed, branch }) = note {
                 out.pop();
-                self.write_note(out, note)?;
+                if let Some(branch) = branch.filter(|_| index + 1 == range.end) {
+                    self.write_branch(out, branch)?;
+                }
+                out.extend_from_slice(if is_confirmed { b"\n" } else { b"\t# unconfirmed\n" });
             }
         }
         Ok(())
     }
 
-    fn write_note(&mut self, out: &mut Vec<u8>, note: Note) -> io::Result<()> {
-        let Note::Branch { mispredicted, cycles, instructions } = note else {
-            return writeln!(out, "\t# unconfirmed");
-        };
-        let verdict = mispredicted.map_or("taken", |it| if it { "MISPRED" } else { "PRED" });
+    fn write_branch(&mut self, out: &mut Vec<u8>, branch: Taken) -> io::Result<()> {
+        let verdict = branch.mispredicted.map_or("taken", |it| if it { "MISPRED" } else { "PRED" });
         write!(out, "\t# {verdict}")?;
-        if let Some(cycles) = cycles {
+        if let Some(cycles) = branch.cycles {
             self.cycles += u64::from(cycles);
             write!(out, " {cycles} cycles [{}]", self.cycles)?;
-            if let Some(instructions) = instructions {
+            if let Some(instructions) = branch.instructions {
                 write!(out, " {:.2} IPC", f64::from(instructions) / f64::from(cycles))?;
             }
         }
-        writeln!(out)
+        Ok(())
     }
 
     /// `opening` follows the name on the line that starts a call.

@@ -27,6 +27,7 @@ struct Line {
     costs: Costs,
     blamed: Cost,
     approximate: bool,
+    runs: Option<u64>,
 }
 
 pub fn annotation(out: &mut impl Write, annotation: &Annotation) -> io::Result<()> {
@@ -46,6 +47,7 @@ fn file(file: &AnnotatedFile) -> File<'_> {
             costs: it.costs,
             blamed: it.blamed,
             approximate: it.approximate,
+            runs: it.runs,
         })
         .collect();
     lines.sort_by_key(|line| Reverse(line.costs));

@@ -2,11 +2,11 @@
 
 use std::io::{self, Write};
 
-use heatline_analysis::{FunctionListing, Listing, ListingFrame};
-use heatline_base::Cost;
+use heatline_analysis::{FunctionListing, Listing, ListingFrame, Overview};
 use unicode_width::UnicodeWidthStr;
 
 use super::place::INLINED;
+use super::source::{RUNS_TITLE, runs_cell};
 use crate::terminal::{BOLD, DIM, PATH};
 use crate::{Terminal, printable};
 
@@ -18,12 +18,7 @@ pub fn listing(out: &mut impl Write, terminal: &Terminal, listing: &Listing) -> 
         if index > 0 {
             writeln!(out)?;
         }
-        write_function(
-            out,
-            terminal,
-            function,
-            listing.overview.as_ref().map(|overview| overview.whole),
-        )?;
+        write_function(out, terminal, function, listing.overview.as_ref())?;
     }
     Ok(())
 }
@@ -32,8 +27,10 @@ fn write_function(
     out: &mut impl Write,
     terminal: &Terminal,
     function: &FunctionListing,
-    whole: Option<Cost>,
+    overview: Option<&Overview>,
 ) -> io::Result<()> {
+    let whole = overview.map(|overview| overview.whole);
+    let runs = if overview.is_some_and(Overview::is_exact) { RUNS_TITLE } else { "" };
     let dso = printable(&function.dso);
     write!(
         out,
@@ -43,11 +40,11 @@ fn write_function(
     match whole {
         Some(whole) => {
             writeln!(out, ": {:.2}% self", function.self_cost().percent_of(whole))?;
-            writeln!(out, "{}", terminal.paint(BOLD, "  Total     Self"))?;
+            writeln!(out, "{}", terminal.paint(BOLD, format_args!("{runs}  Total     Self")))?;
         }
         None => writeln!(out)?,
     }
-    let margin = if whole.is_some() { 23 } else { 0 };
+    let margin = if whole.is_some() { runs.len() + 23 } else { 0 };
     let most = function.instructions.iter().map(|row| row.costs.own).max().unwrap_or_default();
     let mut previous: &[ListingFrame] = &[];
     for row in &function.instructions {
@@ -56,6 +53,9 @@ fn write_function(
         }
         previous = &row.frames;
 
+        if !runs.is_empty() {
+            write!(out, "{}", runs_cell(Some(row.costs.own.samples).filter(|&runs| runs > 0)))?;
+        }
         if let Some(whole) = whole {
             let (total, own) =
                 (terminal.percent(row.costs.total, whole), terminal.percent(row.costs.own, whole));

@@ -10,13 +10,11 @@ use crate::{Terminal, printable};
 pub fn overview(out: &mut impl Write, terminal: &Terminal, overview: &Overview) -> io::Result<()> {
     let Overview { whole, stacks, .. } = overview;
     let event = printable(overview.event.as_deref().unwrap_or("no event"));
-    let amount = amount(overview.unit, whole.period);
-    writeln!(
-        out,
-        "{}: {} samples, {amount}",
-        terminal.paint(BOLD, &event),
-        grouped(whole.samples)
-    )?;
+    let amount = match overview.is_exact() {
+        true => "instructions, each counted".to_owned(),
+        false => format!("samples, {}", amount(overview.unit, whole.period)),
+    };
+    writeln!(out, "{}: {} {amount}", terminal.paint(BOLD, &event), grouped(whole.samples))?;
 
     let mut notes = Vec::new();
     let sampled = overview.events.iter().filter(|other| !other.cost.is_zero());

@@ -17,7 +17,20 @@ pub fn annotation(
     annotation: &Annotation,
 ) -> io::Result<()> {
     super::overview(out, terminal, &annotation.overview)?;
-    excerpts(out, terminal, annotation, ("", &|_, _| String::new()))
+    if !annotation.overview.is_exact() {
+        return excerpts(out, terminal, annotation, ("", &|_, _| String::new()));
+    }
+    let runs = |path: &Arc<Path>, line| {
+        let lines = &annotation.files.iter().find(|file| file.path == *path)?.lines;
+        lines[lines.binary_search_by_key(&line, |cost| cost.line).ok()?].runs
+    };
+    excerpts(out, terminal, annotation, (RUNS_TITLE, &|path, line| runs_cell(runs(path, line))))
+}
+
+pub(super) const RUNS_TITLE: &str = "         Runs  ";
+
+pub(super) fn runs_cell(runs: Option<u64>) -> String {
+    format!("{:>13}  ", runs.map(super::grouped).unwrap_or_default())
 }
 
 /// A further column at the left: its title, and its cell for a file and a line.

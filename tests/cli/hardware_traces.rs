@@ -1,0 +1,172 @@
+//! Intel PT and branch records, encoded from stepped programs.
+
+#![cfg(target_arch = "x86_64")]
+
+use std::path::Path;
+
+use crate::support::insn::{addresses, assert_same, built, gaps, insn_trace, traced};
+use crate::support::perf_writer::{BRANCH_STACK, Event, PerfWriter, USER};
+use crate::support::pt_writer::{Options, encode};
+use crate::support::{damage, heatline, items, json, run, samples, tool};
+
+const SMALL: Options = Options { sync_period: 300, piece_size: 1001, overflow: None };
+
+fn stepped(program: &str) -> tempfile::TempDir {
+    let folder = built(program);
+    insn_trace(&folder, &format!("--start-at main --limit 60000 -o steps -- ./{program}"))
+        .success();
+    folder
+}
+
+fn write_pt(folder: &Path, options: Options) -> (PerfWriter, Vec<(i32, u64)>) {
+    let (file, expected) = encode(&std::fs::read(folder.join("steps")).unwrap(), options);
+    std::fs::write(folder.join("perf.data"), file.finish()).unwrap();
+    (file, expected)
+}
+
+#[test]
+fn pt_on_two_cpus_gives_every_step_to_its_thread_in_order() {
+    let folder = stepped("threads");
+    for options in [SMALL, Options::default()] {
+        let (_, expected) = write_pt(folder.path(), options);
+        let lines = traced(&folder, "--raw");
+        assert_eq!(gaps(&lines), [""; 0]);
+        assert_same(&addresses(&lines), &expected);
+        assert!(lines.is_sorted_by_key(|line| line["time"].as_u64().unwrap()));
+    }
+}
+
+#[test]
+fn pt_is_read_from_a_pipe_and_filtered() {
+    let folder = stepped("calls");
+    let (file, _) = write_pt(folder.path(), SMALL);
+    std::fs::write(folder.path().join("pipe"), file.finish_as_pipe()).unwrap();
+    let pipe = std::fs::File::open(folder.path().join("pipe")).unwrap();
+    let piped = run(tool("insn-trace", &folder).args(["-i", "-"]).stdin(pipe));
+    assert!(piped.success() == insn_trace(&folder, "-i perf.data").success());
+
+    let all = traced(&folder, "--raw");
+    let time = |index: usize| all[index]["time"].as_u64().unwrap();
+    let (start, stop) = (time(all.len() / 3), time(all.len() / 2));
+    let seconds = |time: u64| format!("{}.{:09}", time / 1_000_000_000, time % 1_000_000_000);
+    let check = |words: &str, passes: &dyn Fn(&serde_json::Value) -> bool| {
+        let expected: Vec<_> = all.iter().filter(|it| passes(it)).cloned().collect();
+        assert_same(&traced(&folder, &format!("--raw {words}")), &expected);
+    };
+    check(&format!("--time {},{}", seconds(start), seconds(stop)), &|it| {
+        (start..=stop).contains(&it["time"].as_u64().unwrap())
+    });
+    check("-S leaf,fill", &|it| it["symbol"] == "leaf" || it["symbol"] == "fill");
+    check("--dsos calls", &|it| it["dso"].as_str().unwrap().ends_with("/calls"));
+    assert_eq!(traced(&folder, "--raw --limit 7"), all[..7]);
+    assert!(insn_trace(&folder, "--tid 1").stderr.contains("no instruction passes"));
+}
+
+#[test]
+fn pt_gives_the_same_profile_as_the_steps() {
+    let folder = stepped("calls");
+    write_pt(folder.path(), SMALL);
+    let rows = |input| {
+        let report = json("prof-report", &folder, &["-i", input, "--sort", "sym"]);
+        ["main", "leaf", "add", "fib", "escape"].map(|name| {
+            let row = items(&report["rows"]).iter().find(|row| row["symbol"] == name).unwrap();
+            (samples(&row["self"]), samples(&row["total"]))
+        })
+    };
+    assert_eq!(rows("perf.data"), rows("steps"));
+}
+
+#[test]
+fn an_overflow_and_a_missing_binary_are_marked_gaps() {
+    let folder = stepped("calls");
+    let (_, expected) = write_pt(folder.path(), Options { overflow: Some((100, 50)), ..SMALL });
+    let lines = traced(&folder, "--raw");
+    assert_eq!(
+        (gaps(&lines).len(), &lines[100]["gap"]),
+        (1, &"the CPU's trace buffer overflowed".into())
+    );
+    assert_same(&addresses(&lines), &expected);
+    damage::survives(folder.path(), "perf.data", "insn-trace --calls", 40);
+
+    std::fs::remove_file(folder.path().join("calls")).unwrap();
+    let lines = traced(&folder, "--raw");
+    assert!(gaps(&lines)[0].contains("/calls was not found"));
+    let (decoded, mut rest) = (addresses(&lines), expected.iter());
+    assert!(decoded.len() > 100 && decoded.iter().all(|it| rest.any(|ran| ran == it)));
+}
+
+fn branch_event(branch_sample_type: u64) -> Event {
+    Event { name: "cycles", fields: BRANCH_STACK, branch_sample_type, ..Event::default() }
+}
+
+#[test]
+fn branch_records_give_the_instructions_between_them() {
+    const ANY: u64 = 1 << 3;
+    let folder = stepped("calls");
+    let steps = traced(&folder, "-i steps --limit 80");
+    let ips: Vec<u64> = addresses(&steps).into_iter().map(|it| it.1).collect();
+    let length = |index: usize| steps[index]["bytes"].as_str().unwrap().split(' ').count() as u64;
+    let taken: Vec<usize> = (0..79).filter(|&it| ips[it] + length(it) != ips[it + 1]).collect();
+    let mut mapping = None;
+    let _ =
+        heatline_stepper::read(&std::fs::read(folder.path().join("steps")).unwrap(), |record| {
+            if let heatline_stepper::Record::Mappings { mappings, .. } = record {
+                mapping = heatline_stepper::Mapping::find(mappings, ips[0]).cloned();
+            }
+            std::ops::ControlFlow::Continue(())
+        });
+    let mapping = mapping.unwrap();
+    let write = |branches: &[usize]| {
+        let mut file = PerfWriter::new(&[branch_event(ANY)]);
+        file.mmap(7, mapping.start..mapping.end, mapping.offset, &mapping.path);
+        let flags = |index| if index == taken[1] { 1 | 40 << 4 } else { 2 | 3 << 4 };
+        let entries: Vec<u64> =
+            branches.iter().rev().flat_map(|&it| [ips[it], ips[it + 1], flags(it)]).collect();
+        file.sample_with(7, USER, ips[79], |it| it.words(&[branches.len() as u64]).words(&entries));
+        std::fs::write(folder.path().join("perf.data"), file.finish()).unwrap();
+    };
+    write(&taken);
+    let lines = traced(&folder, "--raw");
+    assert!(addresses(&lines).into_iter().map(|it| it.1).eq(ips[taken[0]..].iter().copied()));
+    assert_eq!(
+        lines[taken[1] - taken[0]]["branch"],
+        serde_json::json!({"mispredicted": true, "cycles": 40})
+    );
+    assert!(insn_trace(&folder, "--raw").success().contains("# MISPRED 40 cycles [43]"));
+
+    write(&[&taken[..3], &taken[4..]].concat());
+    let lines = traced(&folder, "--raw");
+    assert_eq!(gaps(&lines).len(), 1);
+    let confirmed: Vec<_> = lines.into_iter().filter(|line| line["confirmed"] == true).collect();
+    let known = ips[taken[0]..=taken[2]].iter().chain(&ips[taken[4] + 1..]);
+    assert!(addresses(&confirmed).iter().map(|it| &it.1).eq(known));
+}
+
+#[test]
+fn recordings_that_hold_no_usable_trace_say_why() {
+    let (call_stack, calls_only) = (branch_event(1 << 11), branch_event(1 << 4));
+    let cases = [
+        (call_stack, "LBR call stack is no instruction trace"),
+        (calls_only, "-j any"),
+        (Event::clock(0), "no instruction trace"),
+    ];
+    for (event, cause) in cases {
+        insn_trace(PerfWriter::new(&[event]).save(), "--raw").fails_with(cause);
+    }
+    for (hardware, name) in [(3, "CoreSight trace is not decoded"), (4, "SPE trace is not decoded")]
+    {
+        let mut file = PerfWriter::new(&[
+            Event::clock(0),
+            Event { name: "trace", kind: 9, ..Event::default() },
+        ]);
+        file.record(70, 0, file.fields().u32(hardware).u32(0));
+        file.sample(7, USER, 0x1000);
+        let folder = file.save();
+        insn_trace(&folder, "--raw").fails_with(name);
+        let report = heatline("prof-report", &folder, &["--sort", "dso"]);
+        assert!(
+            report.success().contains("1 samples") && report.stderr.contains(name),
+            "{report:#?}"
+        );
+    }
+}

@@ -1,0 +1,221 @@
+//! `insn-trace -- COMMAND`, and the traces that it saves.
+
+#![cfg(target_arch = "x86_64")]
+
+use std::io::{BufRead, BufReader};
+use std::process::{Child, ChildStdout, Stdio};
+
+use serde_json::Value;
+
+use crate::support::insn::{addresses, built, gaps, insn_trace, traced};
+use crate::support::{damage, items, json, line_of, samples, tool};
+
+fn entries(lines: &[Value], symbol: &str) -> usize {
+    lines.iter().filter(|line| line["symbol"] == symbol && line["offset"] == 0).count()
+}
+
+#[test]
+fn functions_are_called_as_often_as_the_source_says() {
+    let folder = built("calls");
+    let lines = traced(&folder, "--start-at main -- ./calls");
+    assert_eq!((&lines[0]["symbol"], &lines[0]["offset"]), (&"main".into(), &0.into()));
+    let counts = ["main", "leaf", "fib", "escape", "fill"].map(|name| entries(&lines, name));
+    assert_eq!(counts, [1, 38, 41, 4, 1]);
+    let has_text = |start: &str| {
+        lines
+            .iter()
+            .filter(|it| it["text"].as_str().unwrap().replace(' ', "").starts_with(start))
+            .count()
+    };
+    assert_eq!(has_text("callleaf"), 38);
+    let in_fill = lines.iter().filter(|it| it["symbol"] == "fill");
+    assert_eq!(in_fill.filter(|it| it["bytes"] == "f3 aa").count(), 1);
+}
+
+#[test]
+fn threads_signals_children_libraries_and_exec_are_followed() {
+    let folder = built("threads");
+    let outcome = insn_trace(&folder, "--start-at main -o steps -- ./threads");
+    assert_eq!(outcome.success(), "traps 2\n");
+    let lines = traced(&folder, "-i steps");
+    assert_eq!(gaps(&lines), [""; 0]);
+    let names = ["in_thread", "in_handler", "in_child", "in_library", "after_exec"];
+    assert_eq!(names.map(|name| entries(&lines, name)), [60, 8, 4, 2, 1]);
+    let mut by_thread = std::collections::BTreeMap::new();
+    for line in lines.iter().filter(|it| it["symbol"] == "in_thread" && it["offset"] == 0) {
+        *by_thread.entry(line["tid"].as_i64()).or_insert(0) += 1;
+    }
+    assert!(by_thread.into_values().eq([10, 20, 30]));
+    let generated: Vec<_> =
+        lines.iter().filter(|it| it["dso"] == "//anon").map(|it| &it["bytes"]).collect();
+    assert_eq!(generated, ["31 c0", "c3", "31 d2", "c3"]);
+
+    // Signals leave the stack as they found it.
+    let calls = traced(&folder, "-i steps --calls");
+    let depths = |name: &str| -> Vec<_> {
+        calls.iter().filter(|it| it["symbol"] == name).map(|it| &it["depth"]).collect()
+    };
+    assert_eq!((depths("in_handler").len(), depths("in_library")), (8, vec![&1.into(); 2]));
+}
+
+#[test]
+fn stepping_can_start_in_a_library_that_is_loaded_late_or_in_a_thread() {
+    let folder = built("threads");
+    for name in ["in_library", "in_thread", "in_child", "after_exec"] {
+        let outcome =
+            insn_trace(&folder, &format!("--start-at {name} --limit 500 -S {name} -- ./threads"));
+        assert!(
+            outcome.success().contains(&format!(" {name}+0x0 "))
+                && outcome.stdout.contains("traps 2\n"),
+            "{outcome:#?}"
+        );
+    }
+}
+
+#[test]
+fn the_call_tree_has_counts_and_inlined_calls() {
+    let folder = built("calls");
+    insn_trace(&folder, "--start-at main -o steps -- ./calls").success();
+    let (calls, lines) = (traced(&folder, "-i steps --calls -S main"), traced(&folder, "-i steps"));
+    let named = |name: &'static str| calls.iter().filter(move |it| it["symbol"] == name);
+    assert_eq!(["leaf", "fib", "escape"].map(|name| named(name).count()), [38, 41, 4]);
+    // The last comes after the longjmp.
+    assert!(named("leaf").all(|it| it["depth"] == 1 && it["complete"] == true));
+    assert!(
+        named("add").count() >= 38
+            && named("add").all(|it| it["depth"] == 2 && it["inlined"] == true)
+    );
+    let in_fib = lines.iter().filter(|it| it["symbol"] == "fib").count();
+    assert_eq!(named("fib").next_back().unwrap()["instructions"], in_fib);
+    let text = insn_trace(&folder, "-i steps --calls -S leaf");
+    let site = line_of(folder.path().join("calls.c"), "call of add");
+    assert!(
+        text.success().contains(&format!("|   add (inlined at calls.c:{site})\n")),
+        "{}",
+        text.stdout
+    );
+}
+
+#[test]
+fn source_lines_come_with_their_inline_frames() {
+    let folder = built("calls");
+    let line = |marker| line_of(folder.path().join("calls.c"), marker);
+    let text = insn_trace(&folder, "--start-at leaf --limit 12 --source --intel -- ./calls");
+    let inlined =
+        format!("\n  calls.c:{} add (inlined)  tally->sum += value;", line("inlined line"));
+    assert!(text.success().contains(&inlined) && text.stdout.contains("[rdi"), "{}", text.stdout);
+    let lines = traced(&folder, "--start-at leaf --limit 12 --source -- ./calls");
+    let inlined = lines.iter().find(|it| it["line"] == line("inlined line")).unwrap();
+    assert_eq!((lines.len(), &inlined["frames"][1]["line"]), (12, &line("call of add").into()));
+}
+
+#[test]
+fn a_saved_trace_is_a_profile_of_exact_counts() {
+    let folder = built("calls");
+    insn_trace(&folder, "--start-at main -o steps -- ./calls").success();
+    let lines = traced(&folder, "-i steps");
+    let in_symbol = |name: &str| lines.iter().filter(|it| it["symbol"] == name).count() as u64;
+    let report = json("prof-report", &folder, &["-i", "steps", "--no-inline"]);
+    assert_eq!(report["events"][0]["samples"], lines.len());
+    for name in ["leaf", "fib"] {
+        let row = items(&report["rows"]).iter().find(|row| row["symbol"] == name).unwrap();
+        assert_eq!([samples(&row["self"]), samples(&row["total"])], [in_symbol(name); 2]);
+    }
+    let annotation = json("annotate", &folder, &["-i", "steps", "calls.c"]);
+    let cost = |marker| {
+        let number = line_of(folder.path().join("calls.c"), marker);
+        items(&annotation["files"][0]["lines"]).iter().find(|it| it["line"] == number).unwrap()
+    };
+    assert_eq!(
+        ["leaf line", "inlined line", "call of add", "call of leaf"].map(|it| &cost(it)["runs"]),
+        [38, 38, 38, 37]
+    );
+    let loop_body = cost("call of leaf");
+    assert_eq!(
+        samples(&loop_body["total"]) - samples(&loop_body["self"]),
+        in_symbol("leaf") / 38 * 37
+    );
+}
+
+#[test]
+fn damage_and_a_rebuilt_binary_are_gaps() {
+    let folder = built("calls");
+    insn_trace(&folder, "--start-at leaf --limit 100 -o steps -- ./calls").success();
+    assert_eq!(addresses(&traced(&folder, "-i steps")).len(), 100);
+    damage::survives(folder.path(), "steps", "insn-trace -i steps --calls", 20);
+    let (path, saved) =
+        (folder.path().join("steps"), std::fs::read(folder.path().join("steps")).unwrap());
+    std::fs::write(&path, &saved[..saved.len() - 2]).unwrap();
+    assert_eq!(gaps(&traced(&folder, "-i steps")), ["the saved trace is cut short"]);
+    std::fs::write(&path, [b"HEATSTEP\x07", &saved[9..]].concat()).unwrap();
+    insn_trace(&folder, "-i steps").fails_with("has version 7");
+
+    std::fs::write(&path, saved).unwrap();
+    std::fs::copy(folder.path().join("late.so"), folder.path().join("calls")).unwrap();
+    let lines = traced(&folder, "-i steps");
+    assert!(lines.len() == 1 && gaps(&lines)[0].contains("another build"), "{lines:?}");
+}
+
+#[test]
+fn what_cannot_be_stepped_is_explained() {
+    let folder = built("threads");
+    insn_trace(&folder, "-- ./absent").fails_with("cannot run ./absent: No such file");
+    insn_trace(&folder, "--start-at nowhere -- true").fails_with("no function is named 'nowhere'");
+    let outcome = insn_trace(&folder, "--start-at in_child -- ./threads again");
+    assert!(
+        outcome.code == Some(1) && outcome.stderr.contains("never called in_child"),
+        "{outcome:#?}"
+    );
+    // A process can have only one tracer.
+    let inner = format!("{} insn-trace -- true", env!("CARGO_BIN_EXE_heatline"));
+    let nested = insn_trace(&folder, &format!("--start-at nowhere -- {inner}"));
+    assert!(nested.stderr.contains("ptrace is forbidden here"), "{nested:#?}");
+}
+
+/// Steps `busy` until it spins, has `end` stop the tracing, and checks that the program finishes.
+fn outlives_the_trace(options: &[&str], end: fn(&mut Child, BufReader<ChildStdout>)) {
+    let folder = built("busy");
+    let mut command = tool("insn-trace", &folder);
+    command.args(["--start-at", "spin"]).args(options).args(["--", "./busy"]);
+    let mut tracer = command
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap();
+    let (input, mut output) = (tracer.stdin.take(), BufReader::new(tracer.stdout.take().unwrap()));
+    assert_eq!((&mut output).lines().take(300).count(), 300);
+    end(&mut tracer, output);
+    drop(input);
+    let outcome = tracer.wait_with_output().unwrap();
+    assert_eq!(
+        (outcome.status.code(), &*String::from_utf8_lossy(&outcome.stderr)),
+        (Some(0), "finished\n")
+    );
+}
+
+#[test]
+fn the_program_runs_on_after_the_limit() {
+    for limit in 300..307 {
+        outlives_the_trace(&["--limit", &limit.to_string()], |_, _| {});
+    }
+}
+
+#[test]
+fn the_program_runs_on_after_the_pipe_is_closed() {
+    outlives_the_trace(&[], |tracer, output| {
+        drop(output);
+        tracer.wait().unwrap();
+    });
+}
+
+#[test]
+fn the_program_runs_on_after_the_tracer_is_told_to_end() {
+    outlives_the_trace(&["--raw"], |tracer, mut output| {
+        // SAFETY: the process is this test's own child, which has not been waited for.
+        unsafe { libc::kill(tracer.id().cast_signed(), libc::SIGTERM) };
+        // The program holds the pipe open too, so it is drained on the side.
+        std::thread::spawn(move || std::io::copy(&mut output, &mut std::io::sink()));
+        tracer.wait().unwrap();
+    });
+}
