@@ -24,6 +24,12 @@ pub struct Annotate {
     /// Read the function from this file, with no recording
     #[arg(long, value_name = "ELF", requires = "symbol")]
     binary: Option<PathBuf>,
+    /// Name the type and field that each instruction touches
+    #[arg(long, requires = "symbol")]
+    code_with_type: bool,
+    /// Show cost by type and field, or that of one type in full
+    #[arg(long, value_name = "NAME", num_args = 0..=1, conflicts_with_all = ["files", "symbol", "baseline"])]
+    data_type: Option<Option<String>>,
     #[command(flatten)]
     samples: Samples,
     #[command(flatten)]
@@ -42,10 +48,10 @@ struct Output {
     /// Show only this many lines around the hot ones [default: 2, or all of a FILE]
     #[arg(long, value_name = "LINES")]
     context: Option<u32>,
-    /// The share from which a line is hot
+    /// The share from which a line or a type is hot
     #[arg(long, value_name = "PERCENT", default_value_t = 1.0)]
     percent_limit: f64,
-    /// The most hot lines to show, or 0 for all [default: 15, or all of a FILE]
+    /// The most hot lines or types to show, or 0 for all [default: 15, or all of a FILE]
     #[arg(long, value_name = "LINES")]
     limit: Option<usize>,
     /// Intel's syntax rather than AT&T's
@@ -61,11 +67,18 @@ Examples:
   annotate parser.c               one file, whole
   annotate parser.c --context 3   only its hot parts
   annotate -s parse_line          a function's instructions
+  annotate -s parse_line --code-with-type
+                                  and the field that each touches
+  annotate --data-type            cost by type and field
   annotate --format json          every line that has a cost";
 
 impl Tool for Annotate {
     fn run(self) -> anyhow::Result<ExitCode> {
         let mut db = self.search.database();
+        if let Some(name) = &self.data_type {
+            self.show_types(&mut db, name.as_deref())?;
+            return Ok(ExitCode::SUCCESS);
+        }
         match &self.symbol {
             Some(symbol) => self.list_instructions(&mut db, symbol)?,
             None => self.show_source(&mut db)?,
@@ -103,10 +116,28 @@ impl Annotate {
         })?)
     }
 
+    fn show_types(&self, db: &mut Database, name: Option<&str>) -> anyhow::Result<()> {
+        let (output, terminal) = (&self.output, self.output.color.terminal());
+        let unless_named = |most| if name.is_some() { usize::MAX } else { most };
+        let detail = text::TypeDetail {
+            percent_limit: if name.is_some() { 0.0 } else { output.percent_limit },
+            most_types: output.limit.map_or(unless_named(15), |it| if it == 0 { usize::MAX } else { it }),
+            most_lines: unless_named(3),
+            most_rows: unless_named(16),
+        };
+        let selection = self.samples.selection(db)?;
+        let types = db.data_types(&selection, name)?;
+        Ok(print(&types.overview.warnings, |out| match output.format {
+            Format::Text => text::data_types(out, &terminal, &types, detail),
+            Format::Json => json::data_types(out, &types),
+            Format::Csv => csv::data_types(out, &types),
+        })?)
+    }
+
     fn list_instructions(&self, db: &mut Database, symbol: &str) -> anyhow::Result<()> {
         let terminal = self.output.color.terminal();
         let syntax = if self.output.intel { Syntax::Intel } else { Syntax::Att };
-        let request = ListingRequest { symbol: symbol.to_owned(), syntax };
+        let request = ListingRequest { symbol: symbol.to_owned(), syntax, with_types: self.code_with_type };
         let listing = match &self.binary {
             Some(binary) => db.binary_listing(binary, &request)?,
             None => {

@@ -39,7 +39,7 @@ pub struct DataType {
     pub evidence: Evidence,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Touched {
     /// One path, or several for overlapping members that the code does not tell apart.
     pub paths: Vec<String>,

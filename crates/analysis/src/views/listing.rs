@@ -5,10 +5,11 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use heatline_base::{FileAddress, FxHashMap, FxHashSet, Id, Interner};
+use heatline_base::{FileAddress, FxHashMap, FxHashSet, Id, Interner, parallel};
 use heatline_debug_info::locate::Missing;
 use heatline_debug_info::{SourceFrame, Symbol, demangle};
 use heatline_profile::Module;
+use heatline_type_inference::{Access, Target, Unknown};
 
 use super::overview::overview;
 use crate::code::{self, Code, ElfCode};
@@ -20,7 +21,7 @@ use crate::selected::selected;
 use crate::selection::View;
 use crate::tally::Keys;
 use crate::{
-    Costs, Database, Error, Overview, Result, Selection, SourceText, Syntax, names, sources,
+    Costs, Database, Error, Overview, Result, Selection, SourceText, Syntax, names, sources, types,
 };
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -28,6 +29,8 @@ pub struct ListingRequest {
     /// A function's full name, or the same without its qualifiers and parameters.
     pub symbol: String,
     pub syntax: Syntax,
+    /// Infer what each instruction touches.
+    pub with_types: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -56,6 +59,8 @@ pub struct InstructionRow {
     pub costs: Costs,
     /// It reads or writes memory.
     pub memory: bool,
+    /// What it touches there, if types were asked for.
+    pub access: Option<Access>,
     pub is_branch_target: bool,
     /// Innermost first. All but the last were inlined.
     pub frames: Vec<ListingFrame>,
@@ -249,7 +254,11 @@ fn list(
         body.instructions().iter().map(|instruction| instruction.address).collect();
     let targets: FxHashSet<_> =
         body.instructions().iter().filter_map(|instruction| instruction.target()).collect();
-    let lines = code.source_frames(&addresses).unwrap_or_else(|| vec![Vec::new(); addresses.len()]);
+    let lines = || code.source_frames(&addresses).unwrap_or_else(|| vec![Vec::new(); addresses.len()]);
+    let (lines, accesses) = match request.with_types {
+        true => parallel::join(lines, || Some(types::accesses(code, symbol))),
+        false => (lines(), None),
+    };
 
     let mut paths = Interner::<&str>::default();
     lines
@@ -286,11 +295,17 @@ fn list(
                 inlined,
             ));
         }
+        let memory = disassembler.accesses_memory(bytes);
+        let access = accesses.as_ref().filter(|_| memory).map(|found| match found {
+            Ok(all) => types::access_at(all, address).cloned().unwrap_or(unknown(address, Unknown::Undecodable)),
+            Err(why) => unknown(address, *why),
+        });
         InstructionRow {
             address,
             text: disassembler.text(bytes, address, &labels),
             costs: Costs::default(),
-            memory: disassembler.accesses_memory(bytes),
+            memory,
+            access,
             is_branch_target: targets.contains(&address),
             frames,
         }
@@ -301,6 +316,11 @@ fn list(
         .filter_map(|file| Some((file.path.clone(), file.compiled_text(db, code.image())?)))
         .collect();
     Ok(FunctionListing { symbol: name, dso, start: symbol.start, instructions, sources })
+}
+
+fn unknown(address: FileAddress, why: Unknown) -> Access {
+    let target = Target::Unknown(why);
+    Access { address, size: 0, reads: false, writes: false, on_stack: false, target }
 }
 
 /// An address as an operand names it.

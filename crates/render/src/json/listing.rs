@@ -7,6 +7,8 @@ use heatline_analysis::{Costs, FunctionListing, InstructionRow, Listing, Listing
 use heatline_base::FileAddress;
 use serde::Serialize;
 
+use super::data_types::{AccessKeys, access_keys};
+
 #[derive(Serialize)]
 struct Body<'a> {
     functions: Vec<Function<'a>>,
@@ -30,7 +32,8 @@ struct Instruction<'a> {
     #[serde(flatten)]
     costs: Costs,
     memory: bool,
-    data_type: Option<()>,
+    #[serde(flatten)]
+    access: AccessKeys<'a>,
 }
 
 pub fn listing(out: &mut impl Write, listing: &Listing) -> io::Result<()> {
@@ -56,6 +59,6 @@ fn instruction(row: &InstructionRow) -> Instruction<'_> {
         frames: &row.frames,
         costs: row.costs,
         memory: row.memory,
-        data_type: None,
+        access: row.access.as_ref().map(access_keys).unwrap_or_default(),
     }
 }

@@ -13,8 +13,15 @@ use crate::{Terminal, printable};
 #[derive(Default)]
 pub(super) struct Margin<'a> {
     pub(super) title: &'a str,
-    /// For each field: its cells, as wide as the title, and the lines that follow it.
-    pub(super) rows: Vec<(String, Vec<String>)>,
+    /// One for each field, or none.
+    pub(super) rows: Vec<MarginRow>,
+}
+
+pub(super) struct MarginRow {
+    /// As wide as the title.
+    pub(super) cells: String,
+    pub(super) below: Vec<String>,
+    pub(super) is_folded: bool,
 }
 
 pub fn layout(out: &mut impl Write, terminal: &Terminal, layout: &Layout) -> io::Result<()> {
@@ -53,7 +60,9 @@ pub(super) fn fields(
         return Ok(());
     }
     let labels: Vec<_> = layout.fields.iter().map(label).collect();
-    let width = labels.iter().map(|label| label.width()).max().unwrap_or(0).clamp(5, WIDEST_NAME);
+    let is_folded = |index: usize| margin.rows.get(index).is_some_and(|row| row.is_folded);
+    let shown = labels.iter().enumerate().filter(|&(index, _)| !is_folded(index));
+    let width = shown.map(|(_, label)| label.width()).max().unwrap_or(0).clamp(5, WIDEST_NAME);
     let indent = margin.title.width() + 19;
     let title = format!("{}   Offset    Size  {}  Type", margin.title, padded("Field", width));
     writeln!(out, "{}", terminal.paint(BOLD, title))?;
@@ -63,6 +72,13 @@ pub(super) fn fields(
 
     let mut line = 0;
     for (index, (field, label)) in layout.fields.iter().zip(&labels).enumerate() {
+        if is_folded(index) {
+            if index == 0 || !is_folded(index - 1) {
+                let run = (index..).take_while(|&index| is_folded(index)).count();
+                note(out, 0, &format_args!("⋮ {}", count(run as u64, "field")))?;
+            }
+            continue;
+        }
         if !field.hole_before.is_empty() {
             note(out, field.depth, &format_args!("(hole: {})", gap(field.hole_before)))?;
         }
@@ -76,11 +92,11 @@ pub(super) fn fields(
             None => (field.offset.to_string(), field.size.to_string()),
         };
         let row = margin.rows.get(index);
-        let cells = row.map_or("", |row| &row.0);
+        let cells = row.map_or("", |row| &row.cells);
         let type_name = terminal.name(&field.type_name, indent + width + 2);
         let (label, type_name) = (padded(label, width), terminal.paint(DIM, type_name));
         writeln!(out, "{cells}{offset:>9} {size:>7}  {label}  {type_name}")?;
-        for text in row.iter().flat_map(|row| &row.1) {
+        for text in row.iter().flat_map(|row| &row.below) {
             writeln!(out, "{:1$}{text}", "", indent + 2 * field.depth + 2)?;
         }
     }

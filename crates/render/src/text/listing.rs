@@ -2,13 +2,15 @@
 
 use std::io::{self, Write};
 
-use heatline_analysis::{FunctionListing, Listing, ListingFrame, Overview};
+use heatline_analysis::{FunctionListing, Listing, ListingFrame, Overview, Target};
 use unicode_width::UnicodeWidthStr;
 
 use super::place::INLINED;
 use super::source::{RUNS_TITLE, runs_cell};
 use crate::terminal::{BOLD, DIM, PATH};
-use crate::{Terminal, printable};
+use crate::{Terminal, access_remark, printable};
+
+const TYPE: anstyle::Style = anstyle::AnsiColor::Green.on_default();
 
 pub fn listing(out: &mut impl Write, terminal: &Terminal, listing: &Listing) -> io::Result<()> {
     if let Some(overview) = &listing.overview {
@@ -63,7 +65,16 @@ fn write_function(
         }
         let offset = format!("{:>8}", format!("+{:#x}", row.address - function.start));
         let (style, arrow) = if row.is_branch_target { (BOLD, '▸') } else { (DIM, ' ') };
-        writeln!(out, "{} {arrow} {}", terminal.paint(style, offset), printable(&row.text))?;
+        let text = printable(&row.text);
+        write!(out, "{} {arrow} {text}", terminal.paint(style, offset))?;
+        if let Some(access) = &row.access {
+            const TEXT_WIDTH: usize = 36;
+            let room = terminal.width.map_or(usize::MAX, |width| width.saturating_sub(margin + 80).max(32));
+            let remark = format!("# {}", printable(&access_remark(access, &text, room)));
+            let style = if matches!(access.target, Target::Data(_)) { TYPE } else { DIM };
+            write!(out, "{:1$}  {2}", "", TEXT_WIDTH.saturating_sub(text.width()), terminal.paint(style, remark))?;
+        }
+        writeln!(out)?;
     }
     Ok(())
 }

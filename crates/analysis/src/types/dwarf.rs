@@ -1,0 +1,167 @@
+//! An ELF file and its DWARF as the input of inference.
+
+use std::sync::{PoisonError, RwLock};
+
+use heatline_base::{FileAddress, FxHashMap};
+use heatline_debug_info::{
+    Data, DataPlace, Declared, DwarfTypes, FunctionInfo, Image, Region, Relocated, Symbol,
+};
+use heatline_disasm::{Flow, Syntax};
+use heatline_type_graph::{Global, TypeGraph, TypeId};
+use heatline_type_inference::{
+    Access, Callee, Function, Inference, Machinery, Program, Space, Unknown, Word,
+};
+
+use super::TypeSource;
+
+/// Functions of other files that never come back. A name that starts with one of these is one.
+const NO_RETURN: &[&str] = &[
+    "abort", "exit", "_exit", "_Exit", "__stack_chk_fail", "__assert_fail", "__chk_fail",
+    "__cxa_throw", "__cxa_rethrow", "__cxa_bad_", "__cxa_call_unexpected", "_Unwind_Resume",
+    "_ZSt9terminatev", "longjmp", "siglongjmp", "__longjmp_chk", "pthread_exit",
+];
+
+pub(crate) struct DwarfSource<'a> {
+    image: &'a Image,
+    types: DwarfTypes<'a>,
+    data: Data<'a>,
+    returns: RwLock<FxHashMap<u64, bool>>,
+}
+
+impl<'a> DwarfSource<'a> {
+    pub(crate) fn new(image: &'a Image) -> Option<Self> {
+        let (types, returns) = (image.debug_info()?.types(), RwLock::default());
+        Some(DwarfSource { image, types, data: Data::new(image), returns })
+    }
+
+    fn global_at(&self, user: FileAddress, place: DataPlace) -> Option<Global> {
+        self.types.global(user, place, || self.data.symbol(place))
+    }
+
+    /// A function returns unless its code has no way out.
+    fn can_return(&self, target: u64) -> Option<bool> {
+        let target = match self.data.word(target) {
+            Some(Relocated::Address(function)) => function,
+            _ => target,
+        };
+        let imported = self.data.import(target);
+        let symbol = imported.or_else(|| self.image.symbol_at(FileAddress(target)))?;
+        if imported.is_some() || self.image.is_stub(symbol.start) {
+            let is_listed = NO_RETURN.iter().any(|name| symbol.name.starts_with(name.as_bytes()));
+            let throws = symbol.name.starts_with(b"_ZSt") && memchr::memmem::find(symbol.name, b"__throw_").is_some();
+            return Some(!is_listed && !throws);
+        }
+        let bytes = self.image.binary().code_from(symbol.start)?.get(..(symbol.end - symbol.start) as usize)?;
+        let mut disassembler = heatline_disasm::disassembler(self.image.binary().arch?, Syntax::default())?;
+        let (mut offset, mut flow) = (0, Flow::Next);
+        while offset < bytes.len() {
+            let instruction = disassembler.decode(&bytes[offset..], symbol.start + offset as u64);
+            offset += usize::from(instruction.length);
+            flow = if instruction.is_nop { flow } else { instruction.flow };
+            let leaves = |to: FileAddress| !symbol.range().contains(&to);
+            match instruction.flow {
+                Flow::Return | Flow::Jump(None) | Flow::Invalid => return Some(true),
+                Flow::Jump(Some(to)) | Flow::Branch(to) if leaves(to) => return Some(true),
+                _ => {}
+            }
+        }
+        Some(symbol.start.0 != target || flow == Flow::Next)
+    }
+}
+
+impl TypeSource for DwarfSource<'_> {
+    fn graph(&self) -> &dyn TypeGraph {
+        &self.types
+    }
+
+    fn accesses(&self, inference: &mut Inference<'_>, symbol: Symbol<'_>) -> Result<Vec<Access>, Unknown> {
+        let mut info = self.types.function_at(symbol.start).ok_or(Unknown::NoDebugInfo)?;
+        let part = |range: &std::ops::Range<FileAddress>| {
+            let bytes = self.image.binary().code_from(range.start)?;
+            Some((range.start, bytes.get(..(range.end - range.start) as usize)?))
+        };
+        let function = Function {
+            arch: self.image.binary().arch.ok_or(Unknown::Architecture)?,
+            entry: info.entry,
+            parts: info.ranges.iter().map(part).collect::<Option<_>>().ok_or(Unknown::NoCode)?,
+            variables: std::mem::take(&mut info.variables),
+            frame: self.image.call_frames().rules(info.ranges.iter().map(|range| range.start)),
+        };
+        inference.accesses(&Around { source: self, info }, &function).ok_or(Unknown::Architecture)
+    }
+
+    fn global(&self, user: FileAddress, address: FileAddress) -> Option<Global> {
+        self.data.region(address.0)?;
+        self.global_at(user, DataPlace { is_thread_local: false, address: address.0 })
+    }
+
+    fn declaration(&self, record: TypeId) -> Option<(Declared, Vec<(String, Declared)>)> {
+        self.types.declaration(record)
+    }
+}
+
+/// The program as one function sees it.
+struct Around<'s, 'a> {
+    source: &'s DwarfSource<'a>,
+    info: FunctionInfo,
+}
+
+impl Program for Around<'_, '_> {
+    fn global(&self, space: Space, address: i64) -> Option<Global> {
+        let is_thread_local = space == Space::Thread;
+        let base = if is_thread_local { self.source.data.thread_block } else { 0 };
+        let place = DataPlace { is_thread_local, address: address.wrapping_sub(base).cast_unsigned() };
+        let global = self.source.global_at(self.info.entry, place)?;
+        Some(Global { start: global.start.wrapping_add(base), ..global })
+    }
+
+    fn is_address(&self, constant: i64) -> bool {
+        let data = &self.source.data;
+        !data.is_position_independent && data.region(constant.cast_unsigned()).is_some_and(|it| it != Region::Code)
+    }
+
+    fn machinery(&self, address: u64) -> Option<Machinery> {
+        match self.source.data.region(address)? {
+            Region::Got => Some(Machinery::Linkage),
+            Region::Constant | Region::Code => Some(Machinery::Literal),
+            Region::Variables => None,
+        }
+    }
+
+    fn bytes(&self, address: u64) -> Option<&[u8]> {
+        self.source.data.bytes(address)
+    }
+
+    fn word(&self, address: u64) -> Option<Word> {
+        match self.source.data.word(address)? {
+            Relocated::Address(to) => Some(Word::Address(to)),
+            Relocated::ThreadOffset(offset) => Some(Word::ThreadOffset(offset)),
+            Relocated::ThreadIndex(_) => None,
+        }
+    }
+
+    fn thread_variable(&self, descriptor: u64) -> Option<i64> {
+        match self.source.data.word(descriptor)? {
+            Relocated::ThreadIndex(offset) => Some(offset),
+            _ => None,
+        }
+    }
+
+    fn callee(&self, return_address: u64, target: Option<u64>) -> Option<Callee> {
+        let (image, target) = (self.source.image, target.map(FileAddress));
+        let (signature, is_intact) = self.source.types.callee(&self.info, return_address, target)?;
+        // gcc names a clone `f.isra.0`.
+        let is_clone = target.and_then(|it| image.symbol_at(it)).is_some_and(|it| it.name.contains(&b'.'));
+        Some(Callee { signature, follows_abi: is_intact && !is_clone })
+    }
+
+    fn returns(&self, target: u64) -> bool {
+        let known = &self.source.returns;
+        let answer = known.read().unwrap_or_else(PoisonError::into_inner).get(&target).copied();
+        answer.unwrap_or_else(|| {
+            let returns = self.source.can_return(target).unwrap_or(true);
+            known.write().unwrap_or_else(PoisonError::into_inner).insert(target, returns);
+            returns
+        })
+    }
+}

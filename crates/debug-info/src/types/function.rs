@@ -1,0 +1,143 @@
+//! One function's code, variables and calls.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use gimli::{AttributeValue, DebuggingInformationEntry};
+use heatline_base::{FileAddress, FxHashMap};
+use heatline_type_graph::{Base, Language, Location, Signature, TypeId, Variable};
+
+use super::DwarfTypes;
+use super::entry::Entry;
+use super::location::{FrameBase, for_each_piece, frame_base};
+
+/// No architecture has a general register with a higher number.
+const LAST_REGISTER: u16 = 31;
+
+#[derive(Clone, Debug, Default)]
+pub struct FunctionInfo {
+    pub entry: FileAddress,
+    /// In order of address.
+    pub ranges: Vec<Range<FileAddress>>,
+    /// Those of inlined calls too, from the outermost scope in.
+    pub variables: Vec<Variable>,
+    /// The callee of each call that names one, by return address.
+    callees: FxHashMap<u64, TypeId>,
+}
+
+type Identity = (Option<Arc<str>>, TypeId);
+
+struct Walk<'s, 'a> {
+    types: &'s DwarfTypes<'a>,
+    frame_base: FrameBase,
+    /// The code of the scopes that are open, each with its depth.
+    scopes: Vec<(isize, Vec<Range<u64>>)>,
+    /// By abstract origin, which all inlined copies of a variable share.
+    identities: FxHashMap<TypeId, Option<Identity>>,
+    function: FunctionInfo,
+}
+
+impl DwarfTypes<'_> {
+    /// The function whose code includes `address`.
+    pub fn function_at(&self, address: FileAddress) -> Option<FunctionInfo> {
+        let root = self.unit_at(address)?.function_at(address.0)?;
+        let (unit, ranges): (_, Vec<_>) = (root.unit, root.ranges().collect());
+        let base = root.value(gimli::DW_AT_frame_base).and_then(|it| it.exprloc_value());
+        let mut function = FunctionInfo {
+            entry: FileAddress(ranges.first()?.start),
+            ranges: ranges.iter().map(|it| FileAddress(it.start)..FileAddress(it.end)).collect(),
+            ..FunctionInfo::default()
+        };
+        function.ranges.sort_unstable_by_key(|range| range.start);
+        function.ranges.dedup_by(|next, kept| next.start < kept.end);
+        let mut walk = Walk {
+            types: self,
+            frame_base: base.and_then(|base| frame_base(base, unit.unit.encoding())),
+            scopes: vec![(0, ranges)],
+            identities: FxHashMap::default(),
+            function,
+        };
+        let mut entries = unit.unit.entries_raw(Some(root.raw.offset)).ok()?;
+        let mut entry = Entry { unit, raw: DebuggingInformationEntry::null() };
+        entries.read_entry(&mut entry.raw).ok()?;
+        let mut nested_function = None;
+        while entries.next_depth() > 0 && let Ok(is_entry) = entries.read_entry(&mut entry.raw) {
+            nested_function = nested_function.filter(|&depth| entry.raw.depth > depth);
+            if is_entry && nested_function.is_none() {
+                nested_function = (entry.tag() == gimli::DW_TAG_subprogram).then_some(entry.raw.depth);
+                walk.visit(&entry);
+            }
+        }
+        Some(walk.function)
+    }
+
+    /// The callee's signature, and whether no optimisation can have changed where its arguments
+    /// go. gcc gives such a function a new symbol, but LLVM may change a private one silently.
+    pub fn callee(
+        &self,
+        caller: &FunctionInfo,
+        return_address: u64,
+        target: Option<FileAddress>,
+    ) -> Option<(Signature, bool)> {
+        let named = caller.callees.get(&return_address).and_then(|&id| self.entry(id));
+        // Opening the callee's unit costs too much in a file as large as a kernel.
+        let at_target = || {
+            let is_near = self.info.unit_at(target?) == self.info.unit_at(caller.entry);
+            (is_near || self.is_searched()).then(|| self.unit_at(target?)?.function_at(target?.0))?
+        };
+        let declared = self.with_origins(named.or_else(at_target)?).last()?;
+        let is_intact = declared.unit.is_from_gcc || declared.flag(gimli::DW_AT_external);
+        Some((self.signature(&declared), is_intact && declared.unit.language != Language::Rust))
+    }
+}
+
+impl<'a> Walk<'_, 'a> {
+    fn visit(&mut self, entry: &Entry<'_, 'a>) {
+        while self.scopes.pop_if(|(depth, _)| *depth >= entry.raw.depth).is_some() {}
+        match entry.tag() {
+            gimli::DW_TAG_lexical_block | gimli::DW_TAG_inlined_subroutine => {
+                self.scopes.push((entry.raw.depth, entry.ranges().collect()));
+            }
+            gimli::DW_TAG_variable | gimli::DW_TAG_formal_parameter => _ = self.variable(entry),
+            gimli::DW_TAG_call_site => self.call(entry, gimli::DW_AT_call_return_pc, gimli::DW_AT_call_origin),
+            gimli::DW_TAG_GNU_call_site => self.call(entry, gimli::DW_AT_low_pc, gimli::DW_AT_abstract_origin),
+            _ => {}
+        }
+    }
+
+    fn call(&mut self, entry: &Entry<'_, 'a>, return_address: gimli::DwAt, callee: gimli::DwAt) {
+        let call = entry.address(return_address).zip(self.types.reference(entry, callee));
+        self.function.callees.extend(call);
+    }
+
+    fn variable(&mut self, entry: &Entry<'_, 'a>) -> Option<()> {
+        let (location, types) = (entry.value(gimli::DW_AT_location)?, self.types);
+        let identify = |entry: Entry<'_, 'a>| {
+            let typed = types.with_origins(entry).find(|it| it.value(gimli::DW_AT_type).is_some())?;
+            Some((typed.name().map(Arc::from), types.type_of(&typed)))
+        };
+        let (name, ty) = match types.reference(entry, gimli::DW_AT_abstract_origin) {
+            Some(origin) if entry.value(gimli::DW_AT_type).is_none() => {
+                self.identities.entry(origin).or_insert_with(|| identify(types.entry(origin)?)).clone()?
+            }
+            _ => identify(entry.clone())?,
+        };
+        let (unit, variables) = (entry.unit, &mut self.function.variables);
+        let mut add = |code: Range<u64>, expression| {
+            for_each_piece(expression, unit.unit.encoding(), self.frame_base, |location, piece| {
+                if !matches!(location, Location::Value(Base::Register(number), _) if number > LAST_REGISTER) {
+                    variables.push(Variable { name: name.clone(), ty, code: code.clone(), location, piece });
+                }
+            });
+        };
+        if let AttributeValue::Exprloc(expression) = location {
+            self.scopes.last()?.1.iter().for_each(|code| add(code.clone(), expression));
+        } else {
+            let mut list = unit.dwarf.attr_locations(&unit.unit, location).ok()??;
+            while let Some(item) = list.next().ok()? {
+                add(item.range.begin..item.range.end, item.data);
+            }
+        }
+        Some(())
+    }
+}

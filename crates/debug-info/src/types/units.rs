@@ -1,0 +1,162 @@
+//! Units, and the ids of the entries in them.
+
+use std::sync::{Arc, OnceLock};
+
+use gimli::{AttributeValue, DebugInfoOffset, DwAt, UnitOffset, UnitType};
+use heatline_base::{FileAddress, FxHashMap};
+use heatline_type_graph::{Language, TypeId};
+
+use super::DwarfTypes;
+use super::entry::Entry;
+use super::index::Index;
+use crate::dwarf::{Dwarf, Reader};
+
+/// An id is a unit's key and then an offset of this many bits, so a unit has at most 256 MB.
+const OFFSET_BITS: u32 = 28;
+
+/// No entry is at the very start of a unit.
+pub(super) const VOID: TypeId = TypeId(0);
+
+/// A unit's offset, and in the low bits its section. A skeleton stands for its split unit.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) struct UnitKey(u64);
+
+const MAIN: u64 = 0;
+const SUPPLEMENT: u64 = 1;
+const TYPES: u64 = 2;
+
+impl UnitKey {
+    fn new(section: u64, offset: usize) -> UnitKey {
+        UnitKey((offset as u64) << 2 | section)
+    }
+
+    pub(super) fn of(id: TypeId) -> UnitKey {
+        UnitKey(id.0 >> OFFSET_BITS)
+    }
+
+    fn section(self) -> u64 {
+        self.0 & 3
+    }
+
+    /// An offset that does not fit gives an id that names nothing.
+    pub(super) fn id(self, offset: usize) -> TypeId {
+        TypeId(self.0 << OFFSET_BITS | if offset >> OFFSET_BITS == 0 { offset as u64 } else { 1 })
+    }
+}
+
+pub(super) struct Unit<'a> {
+    pub(super) key: UnitKey,
+    pub(super) dwarf: Arc<Dwarf<'a>>,
+    pub(super) unit: gimli::Unit<Reader<'a>>,
+    pub(super) language: Language,
+    pub(super) is_from_gcc: bool,
+    pub(super) index: OnceLock<Index<'a>>,
+}
+
+impl<'a> DwarfTypes<'a> {
+    pub(super) fn unit(&self, key: UnitKey) -> Option<&Unit<'a>> {
+        self.units.get_or_init(key, || self.open(key)).as_ref()
+    }
+
+    pub(super) fn unit_at(&self, address: FileAddress) -> Option<&Unit<'a>> {
+        self.unit(UnitKey::new(MAIN, self.info.unit_at(address)?))
+    }
+
+    fn open(&self, key: UnitKey) -> Option<Unit<'a>> {
+        let offset = (key.0 >> 2) as usize;
+        let dwarf = if key.section() == SUPPLEMENT { self.dwarf.sup.clone()? } else { self.dwarf.clone() };
+        let header = match key.section() {
+            TYPES => type_units(&dwarf).find(|header| header.offset().0 == offset)?,
+            _ => dwarf.unit_header(DebugInfoOffset(offset)).ok()?,
+        };
+        let unit = dwarf.unit(header).ok()?;
+        let (dwarf, unit) = match self.info.split_unit(&dwarf, &unit) {
+            Some((dwarf, split)) => (Arc::new(dwarf), split),
+            None => (dwarf, unit),
+        };
+        let root = unit.entry(unit.header.root_offset()).ok()?;
+        let producer = root.attr_value(gimli::DW_AT_producer).and_then(|it| dwarf.attr_string(&unit, it).ok());
+        let language = match root.attr_value(gimli::DW_AT_language) {
+            Some(AttributeValue::Language(language)) => language_of(language),
+            // dwz's partial units state none.
+            _ if has_namespaces(&unit) => Language::Cpp,
+            _ => Language::C,
+        };
+        let is_from_gcc = producer.is_some_and(|producer| producer.starts_with(b"GNU"));
+        Some(Unit { key, dwarf, unit, language, is_from_gcc, index: OnceLock::new() })
+    }
+
+    pub(super) fn all_units(&self) -> &(Vec<UnitKey>, FxHashMap<u64, TypeId>) {
+        self.all_units.get_or_init(|| {
+            let (mut keys, mut signatures) = (Vec::new(), FxHashMap::default());
+            let main = crate::dwarf::headers(&self.dwarf).map(|header| (MAIN, header));
+            for (section, header) in main.chain(type_units(&self.dwarf).map(|it| (TYPES, it))) {
+                let key = UnitKey::new(section, header.offset().0);
+                match header.type_() {
+                    UnitType::Type { type_signature, type_offset } => {
+                        signatures.insert(type_signature.0, key.id(type_offset.0));
+                    }
+                    _ => keys.push(key),
+                }
+            }
+            (keys, signatures)
+        })
+    }
+
+    pub(super) fn entry(&self, id: TypeId) -> Option<Entry<'_, 'a>> {
+        self.unit(UnitKey::of(id))?.entry((id.0 & ((1 << OFFSET_BITS) - 1)) as usize)
+    }
+
+    /// The entry that an attribute refers to.
+    pub(super) fn reference(&self, entry: &Entry<'_, 'a>, name: DwAt) -> Option<TypeId> {
+        let key = entry.unit.key;
+        let in_section = |section, offset: usize| {
+            let start = self.info.unit_containing(offset, section == SUPPLEMENT)?;
+            Some(UnitKey::new(section, start).id(offset - start))
+        };
+        match entry.value(name)? {
+            AttributeValue::UnitRef(UnitOffset(offset)) => Some(key.id(offset)),
+            // Offsets in a split unit count from its own file, which holds no other.
+            AttributeValue::DebugInfoRef(offset) if entry.unit.unit.dwo_id.is_some() => {
+                Some(key.id(offset.to_unit_offset(&entry.unit.unit.header)?.0))
+            }
+            AttributeValue::DebugInfoRef(offset) => in_section(key.section() & SUPPLEMENT, offset.0),
+            AttributeValue::DebugInfoRefSup(offset) => in_section(SUPPLEMENT, offset.0),
+            AttributeValue::DebugTypesRef(signature) => self.all_units().1.get(&signature.0).copied(),
+            _ => None,
+        }
+    }
+
+    /// An entry, and then those that it completes or is an instance of.
+    pub(super) fn with_origins<'s>(&'s self, entry: Entry<'s, 'a>) -> impl Iterator<Item = Entry<'s, 'a>> {
+        const MOST_REFERENCES: usize = 8;
+        let origin = |entry: &Entry<'s, 'a>| {
+            let origin = self.reference(entry, gimli::DW_AT_abstract_origin);
+            self.entry(origin.or_else(|| self.reference(entry, gimli::DW_AT_specification))?)
+        };
+        std::iter::successors(Some(entry), origin).take(MOST_REFERENCES)
+    }
+}
+
+fn type_units<'a>(dwarf: &Dwarf<'a>) -> impl Iterator<Item = gimli::UnitHeader<Reader<'a>>> + use<'a> {
+    dwarf.type_units().map_while(Result::ok)
+}
+
+fn language_of(language: gimli::DwLang) -> Language {
+    let name = language.static_string().unwrap_or_default();
+    match language {
+        gimli::DW_LANG_Rust => Language::Rust,
+        _ if name.contains("_plus_plus") => Language::Cpp,
+        _ => Language::C,
+    }
+}
+
+fn has_namespaces(unit: &gimli::Unit<Reader<'_>>) -> bool {
+    let Ok(mut entries) = unit.entries_raw(None) else { return false };
+    let mut tags = std::iter::from_fn(|| {
+        let abbreviation = entries.read_abbreviation().ok()?;
+        entries.skip_attributes(abbreviation.map_or(&[], |it| it.attributes())).ok()?;
+        Some(abbreviation.map(gimli::Abbreviation::tag))
+    });
+    tags.any(|tag| matches!(tag, Some(gimli::DW_TAG_namespace | gimli::DW_TAG_class_type)))
+}
