@@ -121,7 +121,9 @@ impl Annotate {
         let unless_named = |most| if name.is_some() { usize::MAX } else { most };
         let detail = text::TypeDetail {
             percent_limit: if name.is_some() { 0.0 } else { output.percent_limit },
-            most_types: output.limit.map_or(unless_named(15), |it| if it == 0 { usize::MAX } else { it }),
+            most_types: output
+                .limit
+                .map_or(unless_named(15), |it| if it == 0 { usize::MAX } else { it }),
             most_lines: unless_named(3),
             most_rows: unless_named(16),
         };
@@ -137,7 +139,8 @@ impl Annotate {
     fn list_instructions(&self, db: &mut Database, symbol: &str) -> anyhow::Result<()> {
         let terminal = self.output.color.terminal();
         let syntax = if self.output.intel { Syntax::Intel } else { Syntax::Att };
-        let request = ListingRequest { symbol: symbol.to_owned(), syntax, with_types: self.code_with_type };
+        let request =
+            ListingRequest { symbol: symbol.to_owned(), syntax, with_types: self.code_with_type };
         let listing = match &self.binary {
             Some(binary) => db.binary_listing(binary, &request)?,
             None => {

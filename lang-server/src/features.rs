@@ -17,7 +17,7 @@ pub(crate) const NOTES: &[Feature<Vec<Note>>] =
 
 /// Each gives sections for the hover of a marked line, in this order.
 pub(crate) const HOVER_SECTIONS: &[HoverFeature] =
-    &[traced_calls::values, hover::calls, hover::instructions];
+    &[traced_calls::values, hover::calls, crate::fields::hover, hover::instructions];
 
 /// Each runs once after a load. Its error is logged. A file that it writes is noticed like any
 /// other.

@@ -1,7 +1,8 @@
 //! Data types in the editor: the fields that a line touches, and heat on a type's declaration.
 
 use heatline_analysis::{
-    Database, DeclaredMember, DeclaredType, FieldHeat, FieldId, Result, Selection, SourceLine, shorten,
+    Database, DeclaredMember, DeclaredType, FieldHeat, FieldId, Result, Selection, SourceLine,
+    shorten,
 };
 use heatline_base::{Cost, FxIndexMap};
 use heatline_render::text::{TypeDetail, type_cost};
@@ -20,7 +21,8 @@ pub(crate) fn notes(db: &Database, selection: &Selection) -> Result<Vec<Note>> {
         // A plain `long` or `char` says nothing that the line does not.
         let named = fields.iter().filter(|((_, row), _)| row.is_some());
         let hottest = named.clone().next()?.1;
-        let notable = named.take_while(|(_, cost)| cost.percent_of(hottest) >= 10.0).take(MOST_IN_A_HINT);
+        let notable =
+            named.take_while(|(_, cost)| cost.percent_of(hottest) >= 10.0).take(MOST_IN_A_HINT);
         let names: Vec<_> = notable.map(|&(field, _)| field_name(&heat, field, 24)).collect();
         Some(Note { at: at.clone(), text: names.join(", "), percent: None })
     });
@@ -32,8 +34,11 @@ pub(crate) fn notes(db: &Database, selection: &Selection) -> Result<Vec<Note>> {
             declared.entry(at).or_default().0 += ty.cost.usage.own();
         }
         for member in &ty.members {
-            for usage in member.rows.iter().map(|&row| &ty.cost.fields[row]).filter(|it| !it.own().is_zero()) {
-                let [loads, stores] = declared.entry(&member.at).or_default().1.entry(&member.name).or_default();
+            for usage in
+                member.rows.iter().map(|&row| &ty.cost.fields[row]).filter(|it| !it.own().is_zero())
+            {
+                let [loads, stores] =
+                    declared.entry(&member.at).or_default().1.entry(&member.name).or_default();
                 *loads += usage.loads;
                 *stores += usage.stores;
             }
@@ -46,13 +51,20 @@ pub(crate) fn notes(db: &Database, selection: &Selection) -> Result<Vec<Note>> {
             if !is_alone {
                 return format!("{} {}", printable(name), share(loads + stores));
             }
-            let kinds = [(loads, "loads"), (stores, "stores")].into_iter().filter(|it| !it.0.is_zero());
-            kinds.map(|(cost, kind)| format!("{} {kind}", share(cost))).collect::<Vec<_>>().join(" · ")
+            let kinds =
+                [(loads, "loads"), (stores, "stores")].into_iter().filter(|it| !it.0.is_zero());
+            kinds
+                .map(|(cost, kind)| format!("{} {kind}", share(cost)))
+                .collect::<Vec<_>>()
+                .join(" · ")
         };
-        let heading = (!whole_type.is_zero()).then(|| format!("{} in this type", share(whole_type)));
+        let heading =
+            (!whole_type.is_zero()).then(|| format!("{} in this type", share(whole_type)));
         let parts: Vec<_> = heading.into_iter().chain(members.iter().map(member)).collect();
         let cost = whole_type.max(members.values().flatten().copied().sum());
-        Note { at: at.clone(), text: parts.join(" · "), percent: Some(cost.percent_of(heat.whole)) }
+        Note {
+            at: at.clone(), text: parts.join(" · "), percent: Some(cost.percent_of(heat.whole))
+        }
     });
     Ok(touched.chain(declarations).collect())
 }
@@ -60,16 +72,22 @@ pub(crate) fn notes(db: &Database, selection: &Selection) -> Result<Vec<Note>> {
 pub(crate) fn hover(db: &Database, selection: &Selection, at: &SourceLine) -> Result<Vec<Section>> {
     let heat = db.field_heat(selection)?;
     let touched = heat.lines.get(at).into_iter().flatten().take(MOST_ROWS);
-    let touched = touched.map(|&(field, cost)| Row { cost: Some(cost), text: field_name(&heat, field, 60), at: None });
+    let touched = touched.map(|&(field, cost)| Row {
+        cost: Some(cost),
+        text: field_name(&heat, field, 60),
+        at: None,
+    });
     let accesses = accesses(&heat, at).into_iter().take(MOST_ROWS);
     let accesses = accesses.map(|(text, at, cost)| Row { cost: Some(cost), text, at: Some(at) });
 
-    let is_here = |ty: &&DeclaredType| ty.at.as_ref() == Some(at) || ty.members.iter().any(|it| it.at == *at);
+    let is_here =
+        |ty: &&DeclaredType| ty.at.as_ref() == Some(at) || ty.members.iter().any(|it| it.at == *at);
     let mut drawing = Vec::new();
     if let Some(ty) = heat.types.iter().filter(is_here).max_by_key(|ty| ty.cost.usage.own()) {
         let terminal = Terminal { width: Some(100), ..Terminal::default() };
         let detail = TypeDetail { percent_limit: 0.0, most_types: 1, most_lines: 0, most_rows: 32 };
-        type_cost(&mut drawing, &terminal, &ty.cost, heat.whole, detail).expect("memory takes any text");
+        type_cost(&mut drawing, &terminal, &ty.cost, heat.whole, detail)
+            .expect("memory takes any text");
     }
     let drawing = String::from_utf8_lossy(&drawing);
     let layout = drawing.lines().map(|line| Row { cost: None, text: line.to_owned(), at: None });
@@ -83,7 +101,8 @@ pub(crate) fn hover(db: &Database, selection: &Selection, at: &SourceLine) -> Re
 /// The lines that access what is declared at `at`, or else the hottest field that it touches.
 pub(crate) fn accesses_from(heat: &FieldHeat, at: &SourceLine) -> Vec<(String, SourceLine, Cost)> {
     let declared = accesses(heat, at);
-    let touched = heat.lines.get(at).and_then(|fields| fields.iter().find(|(field, _)| field.1.is_some()));
+    let touched =
+        heat.lines.get(at).and_then(|fields| fields.iter().find(|(field, _)| field.1.is_some()));
     match touched {
         Some(&(field, _)) if declared.is_empty() => lines_of(heat, [field].into_iter()),
         _ => declared,
@@ -104,7 +123,10 @@ fn accesses(heat: &FieldHeat, at: &SourceLine) -> Vec<(String, SourceLine, Cost)
 }
 
 /// The costliest first.
-fn lines_of(heat: &FieldHeat, fields: impl Iterator<Item = FieldId>) -> Vec<(String, SourceLine, Cost)> {
+fn lines_of(
+    heat: &FieldHeat,
+    fields: impl Iterator<Item = FieldId>,
+) -> Vec<(String, SourceLine, Cost)> {
     let mut lines: Vec<_> = fields
         .flat_map(|field @ (ty, row)| {
             let lines = row.into_iter().flat_map(move |row| &heat.types[ty].cost.fields[row].lines);

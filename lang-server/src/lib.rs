@@ -16,6 +16,7 @@ mod commands;
 mod document;
 mod engine;
 mod features;
+mod fields;
 mod options;
 mod page;
 mod progress;

@@ -36,6 +36,7 @@ mod sources;
 mod tally;
 pub mod trace;
 mod tree;
+mod types;
 mod views;
 
 pub use compare::*;
@@ -50,6 +51,7 @@ pub use executed::{
 pub use heatline_disasm::Syntax;
 pub use heatline_profile::Unit;
 pub use heatline_profile::perf::TimeRange;
+pub use heatline_type_inference::{Access, DataType, Machinery, Target, Touched, Via};
 pub use names::shorten;
 pub use recorder::{Program, Recipe};
 pub use selection::{Filter, Selection};

@@ -22,7 +22,7 @@ type Index = Vec<(Range<u64>, usize)>;
 pub struct CallFrames {
     binary: Arc<Elf>,
     debug: Arc<Elf>,
-    bases: BaseAddresses,
+    pub(crate) bases: BaseAddresses,
     eh_frame_index: OnceLock<Index>,
     debug_frame_index: OnceLock<Index>,
 }
@@ -68,7 +68,7 @@ impl CallFrames {
         row.is_ok_and(|row| row.register(return_address) == Some(RegisterRule::Undefined))
     }
 
-    fn entry(&self, address: FileAddress) -> Option<(FrameSection, Entry<'_>)> {
+    pub(crate) fn entry(&self, address: FileAddress) -> Option<(FrameSection, Entry<'_>)> {
         let eh_frame = self.eh_frame();
         let header = gimli::EhFrameHdr::from(reader(&self.binary, ".eh_frame_hdr"));
         let header = header.parse(&self.bases, self.address_size()).ok();
@@ -113,14 +113,14 @@ impl CallFrames {
         if self.binary.is_64_bit { 8 } else { 4 }
     }
 
-    fn eh_frame(&self) -> gimli::EhFrame<Reader<'_>> {
+    pub(crate) fn eh_frame(&self) -> gimli::EhFrame<Reader<'_>> {
         let mut section = gimli::EhFrame::from(reader(&self.binary, ".eh_frame"));
         section.set_address_size(self.address_size());
         section.set_vendor(gimli::Vendor::AArch64);
         section
     }
 
-    fn debug_frame(&self) -> gimli::DebugFrame<Reader<'_>> {
+    pub(crate) fn debug_frame(&self) -> gimli::DebugFrame<Reader<'_>> {
         let file = self.file(FrameSection::DebugFrame);
         let mut section = gimli::DebugFrame::from(reader(file, ".debug_frame"));
         section.set_address_size(self.address_size());

@@ -5,8 +5,8 @@ use std::sync::OnceLock;
 
 use heatline_base::{Arch, FileAddress, FxHashMap};
 use object::{
-    Object, ObjectKind, ObjectSection, ObjectSymbol, ObjectSymbolTable, RelocationFlags, RelocationTarget,
-    SectionFlags, SymbolKind, elf,
+    Object, ObjectKind, ObjectSection, ObjectSymbol, ObjectSymbolTable, RelocationFlags,
+    RelocationTarget, SectionFlags, SymbolKind, elf,
 };
 
 use crate::{Binding, Image, Symbol, SymbolTable, SymbolTableBuilder};
@@ -68,7 +68,9 @@ impl<'a> Data<'a> {
                 let region = match name {
                     ".got" | ".got.plt" => Region::Got,
                     _ if sh_flags.contains(elf::SHF_EXECINSTR) => Region::Code,
-                    _ if name.starts_with(".rodata") || name.starts_with(".data.rel.ro") => Region::Constant,
+                    _ if name.starts_with(".rodata") || name.starts_with(".data.rel.ro") => {
+                        Region::Constant
+                    }
                     _ => Region::Variables,
                 };
                 sections.push((range, region));
@@ -77,7 +79,9 @@ impl<'a> Data<'a> {
         let aligned = |size: u64| size.checked_next_multiple_of(align).unwrap_or(0).cast_signed();
         let thread_block = match image.binary().arch {
             Some(Arch::Aarch64) => aligned(16),
-            _ => aligned(block.map_or(0, |block| block.end.wrapping_sub(block.start))).wrapping_neg(),
+            _ => {
+                aligned(block.map_or(0, |block| block.end.wrapping_sub(block.start))).wrapping_neg()
+            }
         };
         let is_position_independent = file.kind() != ObjectKind::Executable;
         let (relocations, symbols) = Default::default();
@@ -100,10 +104,14 @@ impl<'a> Data<'a> {
 
     /// For a word that the program never writes.
     pub fn word(&self, address: u64) -> Option<Relocated> {
-        let region = self.region(address).filter(|it| matches!(it, Region::Got | Region::Constant))?;
+        let region =
+            self.region(address).filter(|it| matches!(it, Region::Got | Region::Constant))?;
         let relocated = self.relocations.get_or_init(|| self.relocate()).get(&address).copied();
         // Packed relocations, and a static link, leave the value in place.
-        let stored = || self.stored_word(address).filter(|&to| region == Region::Got && self.region(to).is_some());
+        let stored = || {
+            self.stored_word(address)
+                .filter(|&to| region == Region::Got && self.region(to).is_some())
+        };
         relocated.or_else(|| stored().map(Relocated::Address))
     }
 
@@ -118,14 +126,20 @@ impl<'a> Data<'a> {
                 _ => None,
             };
             let value = match symbol {
-                Some(symbol) if symbol.is_undefined() => IMPORTS + symbol.index().0 as u64 * IMPORT_SIZE,
+                Some(symbol) if symbol.is_undefined() => {
+                    IMPORTS + symbol.index().0 as u64 * IMPORT_SIZE
+                }
                 symbol => symbol.map_or(0, |symbol| symbol.address()),
             };
             let value = value.wrapping_add_signed(relocation.addend());
             let in_thread = |offset| self.thread_block.wrapping_add_unsigned(offset);
             let word = match r_type {
-                elf::R_X86_64_TPOFF64 | elf::R_AARCH64_TLS_TPREL => Relocated::ThreadOffset(in_thread(value)),
-                elf::R_X86_64_TLSDESC | elf::R_AARCH64_TLSDESC => Relocated::ThreadIndex(in_thread(value)),
+                elf::R_X86_64_TPOFF64 | elf::R_AARCH64_TLS_TPREL => {
+                    Relocated::ThreadOffset(in_thread(value))
+                }
+                elf::R_X86_64_TLSDESC | elf::R_AARCH64_TLSDESC => {
+                    Relocated::ThreadIndex(in_thread(value))
+                }
                 // The offset is in the next word, unless a symbol gives it.
                 elf::R_X86_64_DTPMOD64 | elf::R_AARCH64_TLS_DTPMOD => {
                     let stored = self.stored_word(address.wrapping_add(8)).filter(|_| value == 0);
@@ -143,7 +157,10 @@ impl<'a> Data<'a> {
     pub fn import(&self, address: u64) -> Option<Symbol<'a>> {
         let index = address.checked_sub(IMPORTS).filter(|&it| it < IMPORTS)? / IMPORT_SIZE;
         let file = self.image.binary().object();
-        let symbol = file.dynamic_symbol_table()?.symbol_by_index(object::SymbolIndex(index as usize)).ok()?;
+        let symbol = file
+            .dynamic_symbol_table()?
+            .symbol_by_index(object::SymbolIndex(index as usize))
+            .ok()?;
         let start = FileAddress(IMPORTS + index * IMPORT_SIZE);
         Some(Symbol { name: symbol.name_bytes().ok()?, start, end: start + IMPORT_SIZE })
     }
@@ -157,14 +174,23 @@ impl<'a> Data<'a> {
                 let file = self.image.debug_file().unwrap_or(self.image.binary()).object();
                 for symbol in file.symbols().filter(|it| it.size() > 0 && !it.is_undefined()) {
                     if let kind @ (SymbolKind::Data | SymbolKind::Tls) = symbol.kind() {
-                        let (name, start) = (symbol.name_bytes().unwrap_or_default(), FileAddress(symbol.address()));
-                        tables[usize::from(kind == SymbolKind::Tls)].add(name, start..start + symbol.size(), Binding::Global);
+                        let (name, start) = (
+                            symbol.name_bytes().unwrap_or_default(),
+                            FileAddress(symbol.address()),
+                        );
+                        tables[usize::from(kind == SymbolKind::Tls)].add(
+                            name,
+                            start..start + symbol.size(),
+                            Binding::Global,
+                        );
                     }
                 }
                 tables.map(SymbolTableBuilder::build)
             });
-            let symbol = tables[usize::from(place.is_thread_local)].containing(FileAddress(place.address))?;
-            (!MADE_UP.iter().any(|prefix| symbol.name.starts_with(prefix.as_bytes()))).then_some(symbol)
+            let symbol = tables[usize::from(place.is_thread_local)]
+                .containing(FileAddress(place.address))?;
+            (!MADE_UP.iter().any(|prefix| symbol.name.starts_with(prefix.as_bytes())))
+                .then_some(symbol)
         })
     }
 }

@@ -14,8 +14,12 @@ impl CallFrames {
         for (section, entry) in parts.filter_map(|start| self.entry(start)) {
             // The rows that come before any damage are kept.
             let _ = match section {
-                FrameSection::EhFrame => add_rows(&entry, &self.eh_frame(), &self.bases, &mut rules),
-                FrameSection::DebugFrame => add_rows(&entry, &self.debug_frame(), &self.bases, &mut rules),
+                FrameSection::EhFrame => {
+                    add_rows(&entry, &self.eh_frame(), &self.bases, &mut rules)
+                }
+                FrameSection::DebugFrame => {
+                    add_rows(&entry, &self.debug_frame(), &self.bases, &mut rules)
+                }
             };
         }
         rules

@@ -6,6 +6,7 @@
 mod described;
 pub mod folded;
 mod label;
+mod memory;
 mod model;
 mod module;
 pub mod perf;
@@ -14,6 +15,7 @@ mod unwind;
 
 pub use described::{DescribedFrame, Description};
 pub use label::{Label, LabelValue};
+pub use memory::{CacheLevel, MemoryAccess};
 pub use model::{Entry, Event, Location, Profile, Stack, StackEnd, Thread, Unit};
 pub use module::{Anchor, Machine, Module, ModuleKind};
 pub use unwind::{RuleSection, UnwindInfo};

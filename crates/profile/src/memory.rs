@@ -28,10 +28,13 @@ impl MemoryAccess {
     #[inline]
     pub(crate) fn of(sample: &Sample<'_>) -> Option<(MemoryAccess, Cost)> {
         let address = sample.data_address.filter(|&address| address != 0);
-        let distance = address.and_then(|it| it.wrapping_sub(sample.ip.0).cast_signed().try_into().ok());
-        let access = MemoryAccess { distance, level: sample.data_source.and_then(CacheLevel::decode) };
+        let distance =
+            address.and_then(|it| it.wrapping_sub(sample.ip.0).cast_signed().try_into().ok());
+        let access =
+            MemoryAccess { distance, level: sample.data_source.and_then(CacheLevel::decode) };
         let latency = sample.weight.unwrap_or(0);
-        (access != MemoryAccess::default() || latency > 0).then_some((access, Cost::sample(latency)))
+        (access != MemoryAccess::default() || latency > 0)
+            .then_some((access, Cost::sample(latency)))
     }
 }
 
@@ -39,11 +42,36 @@ impl CacheLevel {
     /// From `perf_mem_data_src`, whose numbered level replaces its older flags.
     fn decode(source: u64) -> Option<CacheLevel> {
         const NUMBERED: [&str; 16] = [
-            "", "L1", "L2", "L3", "L4", "L2 miss buffer", "memory-side cache", "", "uncached", "CXL",
-            "I/O", "cache", "fill buffer", "RAM", "persistent memory", "",
+            "",
+            "L1",
+            "L2",
+            "L3",
+            "L4",
+            "L2 miss buffer",
+            "memory-side cache",
+            "",
+            "uncached",
+            "CXL",
+            "I/O",
+            "cache",
+            "fill buffer",
+            "RAM",
+            "persistent memory",
+            "",
         ];
-        const FLAGGED: [&str; 11] =
-            ["L1", "fill buffer", "L2", "L3", "RAM", "RAM", "RAM", "cache", "cache", "I/O", "uncached"];
+        const FLAGGED: [&str; 11] = [
+            "L1",
+            "fill buffer",
+            "L2",
+            "L3",
+            "RAM",
+            "RAM",
+            "RAM",
+            "cache",
+            "cache",
+            "I/O",
+            "uncached",
+        ];
         let (flags, bit) = (source >> 8 & 0x7ff, |position: u32| source >> position & 1 == 1);
         let numbered = Some(NUMBERED[(source >> 33 & 15) as usize]).filter(|name| !name.is_empty());
         Some(CacheLevel {

@@ -14,6 +14,8 @@ pub struct Profile {
     pub descriptions: FxHashMap<Id<Location>, Description>,
     pub stacks: Interner<Stack>,
     pub costs: FxIndexMap<Entry, Cost>,
+    /// Those of the samples that say something of memory, with their latency as the period.
+    pub memory: FxIndexMap<(Entry, crate::MemoryAccess), Cost>,
     pub warnings: Vec<String>,
 }
 
@@ -154,15 +156,18 @@ impl Profile {
             end: stack.end,
         });
         let stack = translate(&mut self.stacks, stacks);
+        let ours = |entry: Entry| Entry {
+            leaf: location(entry.leaf),
+            stack: stack(entry.stack),
+            event: event(entry.event),
+            thread: thread(entry.thread),
+            ..entry
+        };
         for (&entry, &cost) in &other.costs {
-            let entry = Entry {
-                leaf: location(entry.leaf),
-                stack: stack(entry.stack),
-                event: event(entry.event),
-                thread: thread(entry.thread),
-                ..entry
-            };
-            *self.costs.entry(entry).or_default() += cost;
+            *self.costs.entry(ours(entry)).or_default() += cost;
+        }
+        for (&(entry, access), &latency) in &other.memory {
+            *self.memory.entry((ours(entry), access)).or_default() += latency;
         }
         self.warnings.extend_from_slice(&other.warnings);
     }

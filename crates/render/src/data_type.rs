@@ -40,7 +40,8 @@ pub fn access_remark(access: &Access, text: &str, room: usize) -> String {
         }
     };
     let offset = if data.offset == 0 { "0".to_owned() } else { format!("{:#x}", data.offset) };
-    let mut remark = format!("data-type: {} +{offset}", heatline_analysis::shorten(&data.name, room));
+    let mut remark =
+        format!("data-type: {} +{offset}", heatline_analysis::shorten(&data.name, room));
     remark.extend(field_names(data).map(|fields| format!(" ({fields})")));
     let labelled = text.split_once("  # ").and_then(|(_, label)| label.split('+').next());
     match &data.via {

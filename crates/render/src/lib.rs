@@ -6,6 +6,7 @@
 pub mod amounts;
 pub mod btf;
 pub mod csv;
+mod data_type;
 pub mod export;
 pub mod insn_trace;
 pub mod json;
@@ -13,4 +14,5 @@ mod terminal;
 pub mod text;
 pub mod trace;
 
+pub use data_type::access_remark;
 pub use terminal::{Terminal, printable};

@@ -19,7 +19,9 @@ pub(super) async fn list(server: &Server, arguments: Arguments) -> Answer<Show> 
     });
     let items: Vec<_> = items.collect();
     if items.is_empty() {
-        return Err("the line at the cursor neither declares nor touches a field that has samples".into());
+        return Err(
+            "the line at the cursor neither declares nor touches a field that has samples".into()
+        );
     }
     Ok(Show::Locations { title: "Field accesses".into(), items })
 }

@@ -1,5 +1,6 @@
 //! The commands. Each turns its arguments into something to show, and knows no editor.
 
+mod accesses;
 mod assembly;
 mod flame;
 mod navigate;
@@ -118,6 +119,13 @@ const COMMANDS: &[Entry] = &[
         title: "Record again",
         uses_cursor: false,
         run: |server, _| Box::pin(record::again(server)),
+    },
+    Entry {
+        command: "heatline.fieldAccesses",
+        name: "accesses",
+        title: "List the lines that access the field",
+        uses_cursor: true,
+        run: |server, arguments| Box::pin(accesses::list(server, arguments)),
     },
     Entry {
         command: "heatline.reload",

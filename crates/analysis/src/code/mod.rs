@@ -26,6 +26,7 @@ pub(crate) use self::search::{Indexes, warnings as search_warnings};
 pub(crate) use self::source_copies::{KernelTree, downloaded_source};
 use crate::db::Db;
 use crate::recording::Origin;
+use crate::types::{DwarfSource, TypeSource};
 
 pub(crate) trait Code: Send + Sync {
     fn address_of(&self, offset: FileOffset) -> Option<FileAddress> {
@@ -53,6 +54,11 @@ pub(crate) trait Code: Send + Sync {
 
     fn bpf_program(&self) -> Option<&heatline_bpf::Program> {
         None
+    }
+
+    /// `None` if nothing describes the module's types.
+    fn types(&self) -> Option<Box<dyn TypeSource + '_>> {
+        Some(Box::new(DwarfSource::new(self.image()?)?))
     }
 
     fn image(&self) -> Option<&Image> {

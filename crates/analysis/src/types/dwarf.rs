@@ -16,9 +16,23 @@ use super::TypeSource;
 
 /// Functions of other files that never come back. A name that starts with one of these is one.
 const NO_RETURN: &[&str] = &[
-    "abort", "exit", "_exit", "_Exit", "__stack_chk_fail", "__assert_fail", "__chk_fail",
-    "__cxa_throw", "__cxa_rethrow", "__cxa_bad_", "__cxa_call_unexpected", "_Unwind_Resume",
-    "_ZSt9terminatev", "longjmp", "siglongjmp", "__longjmp_chk", "pthread_exit",
+    "abort",
+    "exit",
+    "_exit",
+    "_Exit",
+    "__stack_chk_fail",
+    "__assert_fail",
+    "__chk_fail",
+    "__cxa_throw",
+    "__cxa_rethrow",
+    "__cxa_bad_",
+    "__cxa_call_unexpected",
+    "_Unwind_Resume",
+    "_ZSt9terminatev",
+    "longjmp",
+    "siglongjmp",
+    "__longjmp_chk",
+    "pthread_exit",
 ];
 
 pub(crate) struct DwarfSource<'a> {
@@ -48,11 +62,17 @@ impl<'a> DwarfSource<'a> {
         let symbol = imported.or_else(|| self.image.symbol_at(FileAddress(target)))?;
         if imported.is_some() || self.image.is_stub(symbol.start) {
             let is_listed = NO_RETURN.iter().any(|name| symbol.name.starts_with(name.as_bytes()));
-            let throws = symbol.name.starts_with(b"_ZSt") && memchr::memmem::find(symbol.name, b"__throw_").is_some();
+            let throws = symbol.name.starts_with(b"_ZSt")
+                && memchr::memmem::find(symbol.name, b"__throw_").is_some();
             return Some(!is_listed && !throws);
         }
-        let bytes = self.image.binary().code_from(symbol.start)?.get(..(symbol.end - symbol.start) as usize)?;
-        let mut disassembler = heatline_disasm::disassembler(self.image.binary().arch?, Syntax::default())?;
+        let bytes = self
+            .image
+            .binary()
+            .code_from(symbol.start)?
+            .get(..(symbol.end - symbol.start) as usize)?;
+        let mut disassembler =
+            heatline_disasm::disassembler(self.image.binary().arch?, Syntax::default())?;
         let (mut offset, mut flow) = (0, Flow::Next);
         while offset < bytes.len() {
             let instruction = disassembler.decode(&bytes[offset..], symbol.start + offset as u64);
@@ -74,7 +94,11 @@ impl TypeSource for DwarfSource<'_> {
         &self.types
     }
 
-    fn accesses(&self, inference: &mut Inference<'_>, symbol: Symbol<'_>) -> Result<Vec<Access>, Unknown> {
+    fn accesses(
+        &self,
+        inference: &mut Inference<'_>,
+        symbol: Symbol<'_>,
+    ) -> Result<Vec<Access>, Unknown> {
         let mut info = self.types.function_at(symbol.start).ok_or(Unknown::NoDebugInfo)?;
         let part = |range: &std::ops::Range<FileAddress>| {
             let bytes = self.image.binary().code_from(range.start)?;
@@ -110,14 +134,16 @@ impl Program for Around<'_, '_> {
     fn global(&self, space: Space, address: i64) -> Option<Global> {
         let is_thread_local = space == Space::Thread;
         let base = if is_thread_local { self.source.data.thread_block } else { 0 };
-        let place = DataPlace { is_thread_local, address: address.wrapping_sub(base).cast_unsigned() };
+        let place =
+            DataPlace { is_thread_local, address: address.wrapping_sub(base).cast_unsigned() };
         let global = self.source.global_at(self.info.entry, place)?;
         Some(Global { start: global.start.wrapping_add(base), ..global })
     }
 
     fn is_address(&self, constant: i64) -> bool {
         let data = &self.source.data;
-        !data.is_position_independent && data.region(constant.cast_unsigned()).is_some_and(|it| it != Region::Code)
+        !data.is_position_independent
+            && data.region(constant.cast_unsigned()).is_some_and(|it| it != Region::Code)
     }
 
     fn machinery(&self, address: u64) -> Option<Machinery> {
@@ -149,9 +175,11 @@ impl Program for Around<'_, '_> {
 
     fn callee(&self, return_address: u64, target: Option<u64>) -> Option<Callee> {
         let (image, target) = (self.source.image, target.map(FileAddress));
-        let (signature, is_intact) = self.source.types.callee(&self.info, return_address, target)?;
+        let (signature, is_intact) =
+            self.source.types.callee(&self.info, return_address, target)?;
         // gcc names a clone `f.isra.0`.
-        let is_clone = target.and_then(|it| image.symbol_at(it)).is_some_and(|it| it.name.contains(&b'.'));
+        let is_clone =
+            target.and_then(|it| image.symbol_at(it)).is_some_and(|it| it.name.contains(&b'.'));
         Some(Callee { signature, follows_abi: is_intact && !is_clone })
     }
 

@@ -18,7 +18,11 @@ pub(crate) trait TypeSource: Sync {
     fn graph(&self) -> &dyn TypeGraph;
 
     /// The accesses of the function that `symbol` is, or is a part of, in order of address.
-    fn accesses(&self, inference: &mut Inference<'_>, symbol: Symbol<'_>) -> Result<Vec<Access>, Unknown>;
+    fn accesses(
+        &self,
+        inference: &mut Inference<'_>,
+        symbol: Symbol<'_>,
+    ) -> Result<Vec<Access>, Unknown>;
 
     /// The variable at `address`, as the code at `user` knows it.
     fn global(&self, _user: FileAddress, _address: FileAddress) -> Option<Global> {
@@ -38,5 +42,8 @@ pub(crate) fn accesses(code: &dyn Code, symbol: Symbol<'_>) -> Result<Vec<Access
 }
 
 pub(crate) fn access_at(accesses: &[Access], address: FileAddress) -> Option<&Access> {
-    accesses.binary_search_by_key(&address, |access| access.address).ok().map(|index| &accesses[index])
+    accesses
+        .binary_search_by_key(&address, |access| access.address)
+        .ok()
+        .map(|index| &accesses[index])
 }

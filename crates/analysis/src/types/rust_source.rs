@@ -33,12 +33,16 @@ fn collect(tokens: TokenStream, scope: &mut Vec<String>, depth: usize, items: &m
     let mut opening = None;
     for (index, token) in tokens.iter().enumerate() {
         match (token, tokens.get(index + 1)) {
-            (TokenTree::Ident(keyword), Some(TokenTree::Ident(name))) => match &*keyword.to_string() {
-                "mod" | "fn" => opening = Some(name.to_string()),
-                "struct" | "enum" | "union" => items.extend(item(&tokens[index..], scope)),
-                _ => {}
-            },
-            (TokenTree::Group(group), _) if group.delimiter() == Delimiter::Brace && depth < MOST_DEPTH => {
+            (TokenTree::Ident(keyword), Some(TokenTree::Ident(name))) => {
+                match &*keyword.to_string() {
+                    "mod" | "fn" => opening = Some(name.to_string()),
+                    "struct" | "enum" | "union" => items.extend(item(&tokens[index..], scope)),
+                    _ => {}
+                }
+            }
+            (TokenTree::Group(group), _)
+                if group.delimiter() == Delimiter::Brace && depth < MOST_DEPTH =>
+            {
                 let outer = scope.len();
                 scope.extend(opening.take());
                 collect(group.stream(), scope, depth + 1, items);
@@ -91,7 +95,9 @@ fn item(tokens: &[TokenTree], scope: &[String]) -> Option<Item> {
     let members = match &parsed.data {
         Data::Struct(data) => data.fields.iter().enumerate().map(field).collect(),
         Data::Union(data) => data.fields.named.iter().enumerate().map(field).collect(),
-        Data::Enum(data) => data.variants.iter().map(|it| (plain(&it.ident), line(it.ident.span()))).collect(),
+        Data::Enum(data) => {
+            data.variants.iter().map(|it| (plain(&it.ident), line(it.ident.span()))).collect()
+        }
     };
     let path = scope.iter().cloned().chain([plain(&parsed.ident)]).collect();
     Some(Item { path, line: line(parsed.ident.span()), members })
@@ -102,14 +108,23 @@ mod tests {
     #[test]
     fn text_that_only_looks_like_a_declaration_is_passed_over() {
         let text = "// struct Cart { no: u8 }\nconst S: &str = \"struct Cart { no: u8 }\";\nmod shop {\n  pub struct Cart<T>\n  where T: Copy {\n    /// Paid.\n    total: u64,\n    r#type: Vec<T>,\n  }\n  struct Broken { + }\n}\nstruct Id(\n  u32);";
-        let found: Vec<_> = super::items(text).into_iter().map(|it| (it.path.join("::"), it.line, it.members)).collect();
-        let cart = ("shop::Cart".to_owned(), 4, vec![("total".to_owned(), 7), ("type".to_owned(), 8)]);
+        let found: Vec<_> = super::items(text)
+            .into_iter()
+            .map(|it| (it.path.join("::"), it.line, it.members))
+            .collect();
+        let cart =
+            ("shop::Cart".to_owned(), 4, vec![("total".to_owned(), 7), ("type".to_owned(), 8)]);
         assert_eq!(found, [cart, ("Id".to_owned(), 12, vec![("0".to_owned(), 13)])]);
     }
 
     #[test]
     fn deep_nesting_is_refused() {
-        let text = format!("struct Deep {{ a: {}u8 }} {}{}", "&".repeat(100_000), "{".repeat(100_000), "}".repeat(100_000));
+        let text = format!(
+            "struct Deep {{ a: {}u8 }} {}{}",
+            "&".repeat(100_000),
+            "{".repeat(100_000),
+            "}".repeat(100_000)
+        );
         assert_eq!(super::items(&text), []);
     }
 }

@@ -61,10 +61,13 @@ pub(crate) fn typed<'db>(db: &'db dyn Db, source: Source<'db>) -> Result<Typed> 
         let module = Id::new(module);
         let code = loaded.code(module);
         let Some((code, types)) = code.and_then(|code| Some((code, code.types()?))) else {
-            typed.meanings.extend(leaves.into_iter().map(|it| (it, Meaning::Unknown(Unknown::NoDebugInfo))));
+            typed
+                .meanings
+                .extend(leaves.into_iter().map(|it| (it, Meaning::Unknown(Unknown::NoDebugInfo))));
             continue;
         };
-        let address = |leaf| code.address_of(loaded.profile.locations[leaf].offset).unwrap_or_default();
+        let address =
+            |leaf| code.address_of(loaded.profile.locations[leaf].offset).unwrap_or_default();
         let mut samples: Samples = leaves.into_iter().map(|leaf| (address(leaf), leaf)).collect();
         samples.sort_unstable();
         let meanings = meanings(code, &*types, &samples, &stage);
@@ -86,7 +89,8 @@ fn meanings(
     samples: &Samples,
     stage: &Stage<'_>,
 ) -> Vec<(Id<Location>, Meaning)> {
-    let symbols: Vec<_> = samples.iter().map(|&(address, leaf)| (code.symbol_at(address), address, leaf)).collect();
+    let symbols: Vec<_> =
+        samples.iter().map(|&(address, leaf)| (code.symbol_at(address), address, leaf)).collect();
     let start = |symbol: Option<Symbol<'_>>| symbol.map(|symbol| symbol.start);
     let mut functions: Vec<_> = symbols.chunk_by(|a, b| start(a.0) == start(b.0)).collect();
     functions.sort_by_key(|samples| Reverse(samples[0].0.map(|symbol| symbol.end - symbol.start)));
@@ -109,7 +113,9 @@ fn meanings(
                     let infer = || types.accesses(inference, symbol.ok_or(Unknown::NoDebugInfo)?);
                     match accesses.get_or_insert_with(infer) {
                         Ok(accesses) => access_at(accesses, address)
-                            .map_or(Meaning::Unknown(Unknown::Undecodable), |it| Meaning::Access(it.clone())),
+                            .map_or(Meaning::Unknown(Unknown::Undecodable), |it| {
+                                Meaning::Access(it.clone())
+                            }),
                         Err(why) => Meaning::Unknown(*why),
                     }
                 });
@@ -141,9 +147,12 @@ fn sampled_globals(
             _ => None,
         }
     };
-    let sampled = loaded.profile.memory.keys().filter_map(|(entry, it)| Some((entry.leaf, it.distance?)));
+    let sampled =
+        loaded.profile.memory.keys().filter_map(|(entry, it)| Some((entry.leaf, it.distance?)));
     let sampled = sampled.filter(|&(leaf, _)| loaded.module_of(leaf) == module);
-    sampled.filter_map(|(leaf, distance)| Some(((leaf, distance), global(leaf, distance)?))).collect()
+    sampled
+        .filter_map(|(leaf, distance)| Some(((leaf, distance), global(leaf, distance)?)))
+        .collect()
 }
 
 impl Typed {
@@ -165,19 +174,35 @@ impl Typed {
         let by_type: Vec<_> = by_type.into_values().collect();
         let records = parallel::map(&by_type, |(data, fields)| {
             // A type that two modules share has the fields that either touches.
-            let earlier = self.records.get(&data.identity).into_iter().flat_map(|it| it.rows.keys());
+            let earlier =
+                self.records.get(&data.identity).into_iter().flat_map(|it| it.rows.keys());
             let earlier = earlier.filter(|field| !fields.contains_key(*field));
-            (data.identity, TypedRecord::new(types, module, data, &fields.keys().chain(earlier).collect::<Vec<_>>()))
+            (
+                data.identity,
+                TypedRecord::new(
+                    types,
+                    module,
+                    data,
+                    &fields.keys().chain(earlier).collect::<Vec<_>>(),
+                ),
+            )
         });
         self.records.extend(records);
     }
 }
 
 impl TypedRecord {
-    fn new(source: &dyn TypeSource, module: Id<Module>, data: &DataType, touched: &[&Touched]) -> Self {
+    fn new(
+        source: &dyn TypeSource,
+        module: Id<Module>,
+        data: &DataType,
+        touched: &[&Touched],
+    ) -> Self {
         let types: &dyn TypeGraph = source.graph();
         let is_reached = |field: &Field| {
-            let below = |path: &str| path.strip_prefix(&field.path).is_some_and(|rest| rest.starts_with('.'));
+            let below = |path: &str| {
+                path.strip_prefix(&field.path).is_some_and(|rest| rest.starts_with('.'))
+            };
             touched.iter().any(|touched| below(&touched.paths[0]))
         };
         let layout = data.id.map(|id| types.layout(id, &is_reached)).unwrap_or_default();
@@ -185,13 +210,20 @@ impl TypedRecord {
         for touched in touched {
             add_alternatives(&mut layout, touched);
         }
-        let row = |touched: &&Touched| Some(((*touched).clone(), row_of(&layout, &row_path(touched), touched)?));
+        let row = |touched: &&Touched| {
+            Some(((*touched).clone(), row_of(&layout, &row_path(touched), touched)?))
+        };
         let kind = data.id.and_then(|id| Some(types.record(id)?.kind));
         let is_movable = matches!(kind, Some(RecordKind::Struct | RecordKind::Class));
         let alignment = |field: &Field| if field.depth == 0 { types.align(field.ty) } else { 1 };
         TypedRecord {
             rows: touched.iter().filter_map(row).collect(),
-            alignments: layout.fields.iter().filter(|_| is_movable && layout.cache_lines() > 1).map(alignment).collect(),
+            alignments: layout
+                .fields
+                .iter()
+                .filter(|_| is_movable && layout.cache_lines() > 1)
+                .map(alignment)
+                .collect(),
             language: data.id.map(|id| types.peel(id).1.language).unwrap_or_default(),
             declaration: data.id.filter(|_| kind.is_some()).and_then(|id| source.declaration(id)),
             module,
@@ -206,7 +238,8 @@ fn before_index(path: &str) -> &str {
 }
 
 fn row_path(touched: &Touched) -> String {
-    let mut paths: Vec<_> = touched.paths.iter().map(|path| before_index(path).to_owned()).collect();
+    let mut paths: Vec<_> =
+        touched.paths.iter().map(|path| before_index(path).to_owned()).collect();
     paths.dedup();
     Touched { paths, ..*touched }.label()
 }
@@ -224,7 +257,8 @@ fn add_alternatives(layout: &mut Layout, touched: &Touched) {
     {
         let member = &mut layout.fields[first];
         let parent = member.path.rfind('.').map_or("", |dot| &member.path[..=dot]);
-        let names: Vec<_> = path.split(" | ").map(|it| it.strip_prefix(parent).unwrap_or(it)).collect();
+        let names: Vec<_> =
+            path.split(" | ").map(|it| it.strip_prefix(parent).unwrap_or(it)).collect();
         let (name, type_name) = (Some(names.join(" | ")), "(one of these)".to_owned());
         let row = Field { path, name, type_name, expanded: false, ..member.clone() };
         member.hole_before = heatline_type_graph::Gap::default();

@@ -114,7 +114,8 @@ pub(super) fn charges<'db>(db: &'db dyn Db, view: View<'db>) -> Result<Charges> 
         let mut rest = *cost;
         for &(access, latency) in details_of(entry) {
             let share = rest.take(latency.samples);
-            *costs.entry((entry.leaf, access)).or_default() += if is_by_latency { latency } else { share };
+            *costs.entry((entry.leaf, access)).or_default() +=
+                if is_by_latency { latency } else { share };
         }
         rest.period = if is_by_latency { 0 } else { rest.period };
         *costs.entry((entry.leaf, MemoryAccess::default())).or_default() += rest;
@@ -122,7 +123,8 @@ pub(super) fn charges<'db>(db: &'db dyn Db, view: View<'db>) -> Result<Charges> 
     costs.retain(|_, cost| !cost.is_zero());
     costs.sort_by_key(|&(leaf, _), _| leaf);
 
-    let mut charges = Charges { is_by_latency, whole: costs.values().copied().sum(), ..Charges::default() };
+    let mut charges =
+        Charges { is_by_latency, whole: costs.values().copied().sum(), ..Charges::default() };
     let mut previous = None;
     for ((leaf, memory), cost) in costs {
         if previous.replace(leaf) != Some(leaf) {
@@ -153,15 +155,18 @@ impl Charges {
         let writes = matches!(meaning, Meaning::Access(Access { writes: true, .. }));
         let (list, label) = match (sampled, meaning) {
             (Some(data), _) | (_, Meaning::Access(Access { target: Target::Data(data), .. })) => {
-                let charge = Charge { location, record: 0, row: None, cost, writes, level: memory.level };
+                let charge =
+                    Charge { location, record: 0, row: None, cost, writes, level: memory.level };
                 return self.split(typed, data, charge);
             }
             (_, Meaning::Access(Access { target: Target::Machinery(machinery), .. })) => {
                 (&mut self.machinery, machinery.label())
             }
-            (_, Meaning::Unknown(why) | Meaning::Access(Access { target: Target::Unknown(why), .. })) => {
-                (&mut self.untyped, why.reason())
-            }
+            (
+                _,
+                Meaning::Unknown(why)
+                | Meaning::Access(Access { target: Target::Unknown(why), .. }),
+            ) => (&mut self.untyped, why.reason()),
             (_, Meaning::NoMemory) => (&mut self.untyped, "the instruction touches no memory"),
         };
         *list.entry(label).or_default() += cost;
@@ -170,7 +175,8 @@ impl Charges {
     /// An access that covers several fields shares its samples evenly among them.
     fn split(&mut self, typed: &Typed, data: &DataType, charge: Charge) {
         let Some((record, _, known)) = typed.records.get_full(&data.identity) else { return };
-        let mut rows: Vec<_> = data.fields.iter().map(|field| known.rows.get(field).copied()).collect();
+        let mut rows: Vec<_> =
+            data.fields.iter().map(|field| known.rows.get(field).copied()).collect();
         rows.dedup();
         rows.resize(rows.len().max(1), None);
         let mut rest = charge.cost;
@@ -195,12 +201,14 @@ impl Database {
             (charges, name.map_or(Some(names::Fit::Exact), |name| names::fit(&layout.name, name)))
         }));
         if let (Some(name), true) = (name, chosen.is_empty()) {
-            let lacks_info = charges.untyped.get(Unknown::NoDebugInfo.reason()) == Some(&charges.whole);
+            let lacks_info =
+                charges.untyped.get(Unknown::NoDebugInfo.reason()) == Some(&charges.whole);
             let hint = overview.warnings.first().filter(|_| lacks_info);
             let hint = hint.map_or("annotate --data-type lists those that have samples", |it| it);
             return Err(Error(format!("no sample is on a type named '{name}'; {hint}")));
         }
-        let mut types: Vec<_> = chosen.into_iter().map(|charges| type_cost(typed, frames, charges)).collect();
+        let mut types: Vec<_> =
+            chosen.into_iter().map(|charges| type_cost(typed, frames, charges)).collect();
         types.sort_by(|a, b| (b.usage.own(), &a.layout.name).cmp(&(a.usage.own(), &b.layout.name)));
         Ok(DataTypes {
             overview,

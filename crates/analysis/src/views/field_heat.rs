@@ -62,7 +62,8 @@ fn field_heat<'db>(db: &'db dyn Db, view: View<'db>) -> Result<Arc<FieldHeat>> {
     let mut stated = stated_lines(db, loaded, &records).into_iter();
     let mut rust = RustSources::new(frames);
 
-    let (mut heat, mut touches) = (FieldHeat { whole: charges.whole, ..FieldHeat::default() }, Vec::new());
+    let (mut heat, mut touches) =
+        (FieldHeat { whole: charges.whole, ..FieldHeat::default() }, Vec::new());
     for (index, (charges, record)) in by_type.into_iter().zip(records).enumerate() {
         for charge in charges {
             let positions = frames.chain(charge.location).iter().filter_map(|frame| frame.position);
@@ -70,10 +71,13 @@ fn field_heat<'db>(db: &'db dyn Db, view: View<'db>) -> Result<Arc<FieldHeat>> {
             touches.extend(distinct.into_keys().map(|at| ((at, (index, charge.row)), charge.cost)));
         }
         let declaration = stated.next().flatten().or_else(|| rust.find(db, record));
-        let (at, members) = declaration.map_or((None, Vec::new()), |(at, members)| (Some(at), members));
+        let (at, members) =
+            declaration.map_or((None, Vec::new()), |(at, members)| (Some(at), members));
         let member = |(name, at): (String, SourceLine)| {
-            let is_in = |path: &str| path.split(" | ").any(|path| path.split('.').next() == Some(&name));
-            let rows = record.layout.fields.iter().enumerate().filter(|(_, field)| is_in(&field.path));
+            let is_in =
+                |path: &str| path.split(" | ").any(|path| path.split('.').next() == Some(&name));
+            let rows =
+                record.layout.fields.iter().enumerate().filter(|(_, field)| is_in(&field.path));
             DeclaredMember { rows: rows.map(|(row, _)| row).collect(), name, at }
         };
         let members = members.into_iter().map(member).collect();
@@ -88,12 +92,17 @@ fn field_heat<'db>(db: &'db dyn Db, view: View<'db>) -> Result<Arc<FieldHeat>> {
 type Declaration = (SourceLine, Vec<(String, SourceLine)>);
 
 /// For each record, what the debug info says.
-fn stated_lines(db: &dyn Db, loaded: &Loaded, records: &[&TypedRecord]) -> Vec<Option<Declaration>> {
+fn stated_lines(
+    db: &dyn Db,
+    loaded: &Loaded,
+    records: &[&TypedRecord],
+) -> Vec<Option<Declaration>> {
     let mut paths = FxIndexMap::<&str, Option<&dyn Code>>::default();
     for record in records {
         let binary = loaded.code(record.module);
         if let Some((at, members)) = &record.declaration {
-            paths.extend(members.iter().map(|(_, at)| at).chain([at]).map(|at| (&*at.file, binary)));
+            paths
+                .extend(members.iter().map(|(_, at)| at).chain([at]).map(|at| (&*at.file, binary)));
         }
     }
     let recorded: Vec<_> = paths.iter().map(|(&path, &binary)| (path, binary)).collect();
@@ -132,14 +141,22 @@ impl<'a> RustSources<'a> {
     /// A declaration counts only if it has the type's path and all of its members.
     fn find(&mut self, db: &dyn Db, record: &TypedRecord) -> Option<Declaration> {
         const MOST_FOLDERS_UP: usize = 5;
-        let name = record.layout.name.split('<').next().filter(|_| record.language == Language::Rust)?;
+        let name =
+            record.layout.name.split('<').next().filter(|_| record.language == Language::Rust)?;
         let path: Vec<_> = name.split("::").collect();
         let [package, modules @ .., _] = &path[..] else { return None };
         let prefix = format!("{package}::");
-        let is_near = |name: &str| name.trim_start_matches('<').starts_with(&prefix) || !name.contains("::");
-        let near = self.sampled.keys().filter(|(_, name)| is_near(name)).map(|&(file, _)| (file, ()));
-        let near: Vec<_> = near.collect::<FxIndexMap<_, _>>().into_keys().map(|it| &*self.frames.file(it).path).collect();
-        let folders: Vec<_> = near.iter().flat_map(|file| file.ancestors().skip(1).take(MOST_FOLDERS_UP)).collect();
+        let is_near =
+            |name: &str| name.trim_start_matches('<').starts_with(&prefix) || !name.contains("::");
+        let near =
+            self.sampled.keys().filter(|(_, name)| is_near(name)).map(|&(file, _)| (file, ()));
+        let near: Vec<_> = near
+            .collect::<FxIndexMap<_, _>>()
+            .into_keys()
+            .map(|it| &*self.frames.file(it).path)
+            .collect();
+        let folders: Vec<_> =
+            near.iter().flat_map(|file| file.ancestors().skip(1).take(MOST_FOLDERS_UP)).collect();
 
         // Each file, with how many parts of the path it stands for.
         let mut candidates = FxIndexMap::<PathBuf, usize>::default();
@@ -150,23 +167,37 @@ impl<'a> RustSources<'a> {
                     0 => [module.join("lib.rs"), module.join("main.rs")],
                     _ => [module.with_extension("rs"), module.join("mod.rs")],
                 };
-                candidates.extend(files.into_iter().filter(|file| file.is_file()).map(|file| (file, depth + 1)));
+                candidates.extend(
+                    files.into_iter().filter(|file| file.is_file()).map(|file| (file, depth + 1)),
+                );
             }
         }
         near.iter().for_each(|&file| _ = candidates.entry(file.to_owned()).or_insert(1));
         candidates.into_iter().find_map(|(file, depth)| {
             let items = self.parsed.entry(file.clone()).or_insert_with(|| {
                 let sampled = self.frames.files.iter().find(|it| *it.path == *file);
-                let text = sampled.and_then(|it| it.compiled_text(db, None)).or_else(|| sources::text(db, &file));
+                let text = sampled
+                    .and_then(|it| it.compiled_text(db, None))
+                    .or_else(|| sources::text(db, &file));
                 text.map(|text| rust_source::items(text.as_str())).unwrap_or_default()
             });
-            let names = || record.layout.members().filter_map(|it| it.name.as_ref()).filter(|it| !it.contains(['<', '|']));
+            let names = || {
+                record
+                    .layout
+                    .members()
+                    .filter_map(|it| it.name.as_ref())
+                    .filter(|it| !it.contains(['<', '|']))
+            };
             let item = items.iter().find(|item| {
-                item.path == path[depth..] && names().all(|name| item.members.iter().any(|(it, _)| it == name))
+                item.path == path[depth..]
+                    && names().all(|name| item.members.iter().any(|(it, _)| it == name))
             })?;
             let path: Arc<Path> = file.into();
             let at = |line| SourceLine { path: path.clone(), line };
-            Some((at(item.line), item.members.iter().map(|(name, line)| (name.clone(), at(*line))).collect()))
+            Some((
+                at(item.line),
+                item.members.iter().map(|(name, line)| (name.clone(), at(*line))).collect(),
+            ))
         })
     }
 }

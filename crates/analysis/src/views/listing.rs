@@ -254,7 +254,8 @@ fn list(
         body.instructions().iter().map(|instruction| instruction.address).collect();
     let targets: FxHashSet<_> =
         body.instructions().iter().filter_map(|instruction| instruction.target()).collect();
-    let lines = || code.source_frames(&addresses).unwrap_or_else(|| vec![Vec::new(); addresses.len()]);
+    let lines =
+        || code.source_frames(&addresses).unwrap_or_else(|| vec![Vec::new(); addresses.len()]);
     let (lines, accesses) = match request.with_types {
         true => parallel::join(lines, || Some(types::accesses(code, symbol))),
         false => (lines(), None),
@@ -297,7 +298,9 @@ fn list(
         }
         let memory = disassembler.accesses_memory(bytes);
         let access = accesses.as_ref().filter(|_| memory).map(|found| match found {
-            Ok(all) => types::access_at(all, address).cloned().unwrap_or(unknown(address, Unknown::Undecodable)),
+            Ok(all) => types::access_at(all, address)
+                .cloned()
+                .unwrap_or(unknown(address, Unknown::Undecodable)),
             Err(why) => unknown(address, *why),
         });
         InstructionRow {

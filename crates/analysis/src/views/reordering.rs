@@ -32,7 +32,11 @@ struct Unit<'a> {
 }
 
 /// `alignments` and `costs` go with the layout's rows.
-pub(super) fn reordering(layout: &Layout, alignments: &[u64], costs: &[Cost]) -> Option<Reordering> {
+pub(super) fn reordering(
+    layout: &Layout,
+    alignments: &[u64],
+    costs: &[Cost],
+) -> Option<Reordering> {
     let whole: Cost = costs.iter().copied().sum();
     if whole.samples < FEWEST_SAMPLES {
         return None;
@@ -47,9 +51,17 @@ pub(super) fn reordering(layout: &Layout, alignments: &[u64], costs: &[Cost]) ->
 
     let mut units: Vec<Unit<'_>> = Vec::new();
     for ((field, &align), &cost) in layout.fields.iter().zip(alignments).zip(costs) {
-        let shares_bytes = units.last().is_some_and(|it| field.offset < it.head.offset.saturating_add(it.head.size));
+        let shares_bytes = units
+            .last()
+            .is_some_and(|it| field.offset < it.head.offset.saturating_add(it.head.size));
         if field.depth == 0 && !shares_bytes {
-            units.push(Unit { head: field, names: Vec::new(), align, hot_bytes: Vec::new(), cost: Cost::ZERO });
+            units.push(Unit {
+                head: field,
+                names: Vec::new(),
+                align,
+                hot_bytes: Vec::new(),
+                cost: Cost::ZERO,
+            });
         }
         let unit = units.last_mut()?;
         if field.depth == 0 {
@@ -66,7 +78,8 @@ pub(super) fn reordering(layout: &Layout, alignments: &[u64], costs: &[Cost]) ->
     let now = cache_lines(units.iter().map(|unit| (unit.head.offset, unit)));
 
     // Bases and the pointer to the vtable stay where the compiler puts them.
-    let is_fixed = |unit: &&Unit<'_>| unit.head.role == Role::Base || unit.head.path.starts_with("_vptr");
+    let is_fixed =
+        |unit: &&Unit<'_>| unit.head.role == Role::Base || unit.head.path.starts_with("_vptr");
     let (fixed, mut moved): (Vec<_>, Vec<_>) = units.iter().partition(is_fixed);
     moved.retain(|unit| !unit.hot_bytes.is_empty());
     moved.sort_by_key(|it| (it.head.size > CACHE_LINE, Reverse(it.align), Reverse(it.cost)));

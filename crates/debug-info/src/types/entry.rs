@@ -85,11 +85,16 @@ impl<'u, 'a> Entry<'u, 'a> {
 
     pub(super) fn declared(&self) -> Option<Declared> {
         let Unit { dwarf, unit, .. } = self.unit;
-        let AttributeValue::FileIndex(index) = self.value(gimli::DW_AT_decl_file)? else { return None };
+        let AttributeValue::FileIndex(index) = self.value(gimli::DW_AT_decl_file)? else {
+            return None;
+        };
         let header = unit.line_program.as_ref()?.header();
         let file = header.file(index)?;
         let parts = [file.directory(header), Some(file.path_name())].into_iter().flatten();
-        let parts = unit.comp_dir.into_iter().chain(parts.filter_map(|it| dwarf.attr_string(unit, it).ok()));
+        let parts = unit
+            .comp_dir
+            .into_iter()
+            .chain(parts.filter_map(|it| dwarf.attr_string(unit, it).ok()));
         let path: PathBuf = parts.map(|part| part.to_string_lossy().into_owned()).collect();
         let line = self.number(gimli::DW_AT_decl_line)?.try_into().ok()?;
         Some(Declared { file: path.to_string_lossy().into_owned(), line })

@@ -61,10 +61,13 @@ impl DwarfTypes<'_> {
         let mut entry = Entry { unit, raw: DebuggingInformationEntry::null() };
         entries.read_entry(&mut entry.raw).ok()?;
         let mut nested_function = None;
-        while entries.next_depth() > 0 && let Ok(is_entry) = entries.read_entry(&mut entry.raw) {
+        while entries.next_depth() > 0
+            && let Ok(is_entry) = entries.read_entry(&mut entry.raw)
+        {
             nested_function = nested_function.filter(|&depth| entry.raw.depth > depth);
             if is_entry && nested_function.is_none() {
-                nested_function = (entry.tag() == gimli::DW_TAG_subprogram).then_some(entry.raw.depth);
+                nested_function =
+                    (entry.tag() == gimli::DW_TAG_subprogram).then_some(entry.raw.depth);
                 walk.visit(&entry);
             }
         }
@@ -83,7 +86,8 @@ impl DwarfTypes<'_> {
         // Opening the callee's unit costs too much in a file as large as a kernel.
         let at_target = || {
             let is_near = self.info.unit_at(target?) == self.info.unit_at(caller.entry);
-            (is_near || self.is_searched()).then(|| self.unit_at(target?)?.function_at(target?.0))?
+            (is_near || self.is_searched())
+                .then(|| self.unit_at(target?)?.function_at(target?.0))?
         };
         let declared = self.with_origins(named.or_else(at_target)?).last()?;
         let is_intact = declared.unit.is_from_gcc || declared.flag(gimli::DW_AT_external);
@@ -99,8 +103,12 @@ impl<'a> Walk<'_, 'a> {
                 self.scopes.push((entry.raw.depth, entry.ranges().collect()));
             }
             gimli::DW_TAG_variable | gimli::DW_TAG_formal_parameter => _ = self.variable(entry),
-            gimli::DW_TAG_call_site => self.call(entry, gimli::DW_AT_call_return_pc, gimli::DW_AT_call_origin),
-            gimli::DW_TAG_GNU_call_site => self.call(entry, gimli::DW_AT_low_pc, gimli::DW_AT_abstract_origin),
+            gimli::DW_TAG_call_site => {
+                self.call(entry, gimli::DW_AT_call_return_pc, gimli::DW_AT_call_origin)
+            }
+            gimli::DW_TAG_GNU_call_site => {
+                self.call(entry, gimli::DW_AT_low_pc, gimli::DW_AT_abstract_origin)
+            }
             _ => {}
         }
     }
@@ -113,20 +121,30 @@ impl<'a> Walk<'_, 'a> {
     fn variable(&mut self, entry: &Entry<'_, 'a>) -> Option<()> {
         let (location, types) = (entry.value(gimli::DW_AT_location)?, self.types);
         let identify = |entry: Entry<'_, 'a>| {
-            let typed = types.with_origins(entry).find(|it| it.value(gimli::DW_AT_type).is_some())?;
+            let typed =
+                types.with_origins(entry).find(|it| it.value(gimli::DW_AT_type).is_some())?;
             Some((typed.name().map(Arc::from), types.type_of(&typed)))
         };
         let (name, ty) = match types.reference(entry, gimli::DW_AT_abstract_origin) {
-            Some(origin) if entry.value(gimli::DW_AT_type).is_none() => {
-                self.identities.entry(origin).or_insert_with(|| identify(types.entry(origin)?)).clone()?
-            }
+            Some(origin) if entry.value(gimli::DW_AT_type).is_none() => self
+                .identities
+                .entry(origin)
+                .or_insert_with(|| identify(types.entry(origin)?))
+                .clone()?,
             _ => identify(entry.clone())?,
         };
         let (unit, variables) = (entry.unit, &mut self.function.variables);
         let mut add = |code: Range<u64>, expression| {
             for_each_piece(expression, unit.unit.encoding(), self.frame_base, |location, piece| {
-                if !matches!(location, Location::Value(Base::Register(number), _) if number > LAST_REGISTER) {
-                    variables.push(Variable { name: name.clone(), ty, code: code.clone(), location, piece });
+                if !matches!(location, Location::Value(Base::Register(number), _) if number > LAST_REGISTER)
+                {
+                    variables.push(Variable {
+                        name: name.clone(),
+                        ty,
+                        code: code.clone(),
+                        location,
+                        piece,
+                    });
                 }
             });
         };

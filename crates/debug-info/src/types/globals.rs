@@ -40,10 +40,13 @@ impl<'a> Unit<'a> {
 
 fn place(entry: &Entry<'_, '_>) -> Option<DataPlace> {
     let Unit { dwarf, unit, .. } = entry.unit;
-    let mut operations = entry.value(gimli::DW_AT_location)?.exprloc_value()?.operations(unit.encoding());
+    let mut operations =
+        entry.value(gimli::DW_AT_location)?.exprloc_value()?.operations(unit.encoding());
     let address = match operations.next().ok()?? {
         Operation::Address { address } | Operation::UnsignedConstant { value: address } => address,
-        Operation::AddressIndex { index } | Operation::ConstantIndex { index } => dwarf.address(unit, index).ok()?,
+        Operation::AddressIndex { index } | Operation::ConstantIndex { index } => {
+            dwarf.address(unit, index).ok()?
+        }
         _ => return None,
     };
     // LLVM merges small globals into one block.
@@ -72,7 +75,11 @@ impl<'a> DwarfTypes<'a> {
         let symbol = symbol()?;
         let name = symbol.name.split(|&byte| byte == b'@').next()?;
         let declared = unit.globals().declared.get(name).and_then(|&offset| unit.entry(offset));
-        let undescribed = || Global { name: demangle(name).into(), ty: VOID, start: symbol.start.0.cast_signed() };
+        let undescribed = || Global {
+            name: demangle(name).into(),
+            ty: VOID,
+            start: symbol.start.0.cast_signed(),
+        };
         let global = declared.and_then(|entry| self.describe(entry, symbol.start.0));
         let elsewhere = || self.searched_units().find_map(|unit| self.defined_in(unit, place));
         Some(global.or_else(elsewhere).unwrap_or_else(undescribed))
@@ -83,12 +90,15 @@ impl<'a> DwarfTypes<'a> {
         let &(start, offset) = defined[..defined.partition_point(|&(it, _)| it <= place)].last()?;
         let global = self.describe(unit.entry(offset)?, start.address)?;
         let size = <dyn TypeGraph>::size(self, global.ty)?;
-        let is_inside = start.is_thread_local == place.is_thread_local && place.address - start.address < size;
+        let is_inside =
+            start.is_thread_local == place.is_thread_local && place.address - start.address < size;
         is_inside.then_some(global)
     }
 
     fn describe(&self, entry: Entry<'_, 'a>, start: u64) -> Option<Global> {
-        let ty = self.with_origins(entry.clone()).find_map(|it| self.reference(&it, gimli::DW_AT_type))?;
+        let ty = self
+            .with_origins(entry.clone())
+            .find_map(|it| self.reference(&it, gimli::DW_AT_type))?;
         Some(Global { name: self.qualified_name(entry)?.into(), ty, start: start.cast_signed() })
     }
 }

@@ -56,12 +56,16 @@ impl<'a> Unit<'a> {
             entries.skip_attributes(abbreviation.attributes())?;
             let is_scope = match abbreviation.tag() {
                 gimli::DW_TAG_subprogram => {
-                    if has(abbreviation, gimli::DW_AT_low_pc) || has(abbreviation, gimli::DW_AT_ranges) {
+                    if has(abbreviation, gimli::DW_AT_low_pc)
+                        || has(abbreviation, gimli::DW_AT_ranges)
+                    {
                         index.functions.push(offset);
                     }
                     !has(abbreviation, gimli::DW_AT_declaration)
                 }
-                gimli::DW_TAG_structure_type | gimli::DW_TAG_class_type | gimli::DW_TAG_union_type => {
+                gimli::DW_TAG_structure_type
+                | gimli::DW_TAG_class_type
+                | gimli::DW_TAG_union_type => {
                     index.records.extend(abbreviation.has_children().then_some(offset));
                     true
                 }
@@ -100,7 +104,8 @@ impl<'a> Unit<'a> {
             ranges.sort_unstable_by_key(|(range, offset)| (range.start, *offset));
             ranges
         });
-        let (range, offset) = functions[..functions.partition_point(|(it, _)| it.start <= address)].last()?;
+        let (range, offset) =
+            functions[..functions.partition_point(|(it, _)| it.start <= address)].last()?;
         self.entry(*offset).filter(|_| range.contains(&address))
     }
 
@@ -126,7 +131,9 @@ fn has(abbreviation: &Abbreviation, name: DwAt) -> bool {
 
 fn may_be_global(abbreviation: &Abbreviation) -> bool {
     abbreviation.attributes().iter().any(|attribute| match attribute.name() {
-        gimli::DW_AT_location => matches!(attribute.form(), gimli::DW_FORM_exprloc | gimli::DW_FORM_block1),
+        gimli::DW_AT_location => {
+            matches!(attribute.form(), gimli::DW_FORM_exprloc | gimli::DW_FORM_block1)
+        }
         name => name == gimli::DW_AT_declaration,
     })
 }

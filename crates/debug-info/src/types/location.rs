@@ -10,7 +10,10 @@ use crate::dwarf::Reader;
 /// What `DW_OP_fbreg` counts from.
 pub(super) type FrameBase = Option<(Base, i64)>;
 
-pub(super) fn frame_base(expression: Expression<Reader<'_>>, encoding: gimli::Encoding) -> FrameBase {
+pub(super) fn frame_base(
+    expression: Expression<Reader<'_>>,
+    encoding: gimli::Encoding,
+) -> FrameBase {
     let mut operations = expression.operations(encoding);
     let base = match operations.next().ok()?? {
         Operation::CallFrameCFA => (Base::Frame, 0),
@@ -46,15 +49,21 @@ pub(super) fn for_each_piece(
                 (location, is_first, bits) = (None, true, end);
                 continue;
             }
-            (Operation::Register { register }, _) if is_first => Some(Value(Base::Register(register.0), 0)),
+            (Operation::Register { register }, _) if is_first => {
+                Some(Value(Base::Register(register.0), 0))
+            }
             (Operation::RegisterOffset { register, offset, .. }, _) if is_first => {
                 Some(Memory(Base::Register(register.0), offset))
             }
             (Operation::FrameOffset { offset }, _) if is_first => {
                 frame_base.map(|(base, start)| Memory(base, start.wrapping_add(offset)))
             }
-            (Operation::Plus, Some(Memory(base, offset))) => operand.map(|by| Memory(base, offset.wrapping_add(by))),
-            (Operation::Minus, Some(Memory(base, offset))) => operand.map(|by| Memory(base, offset.wrapping_sub(by))),
+            (Operation::Plus, Some(Memory(base, offset))) => {
+                operand.map(|by| Memory(base, offset.wrapping_add(by)))
+            }
+            (Operation::Minus, Some(Memory(base, offset))) => {
+                operand.map(|by| Memory(base, offset.wrapping_sub(by)))
+            }
             _ if operand.is_some() => None,
             (Operation::UnsignedConstant { value }, _) => {
                 constant = Some(value.cast_signed());

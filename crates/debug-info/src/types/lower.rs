@@ -2,7 +2,8 @@
 
 use gimli::{AttributeValue, Endianity, Operation, Reader as _};
 use heatline_type_graph::{
-    Encoding, Kind, Language, MAX_DEPTH, Member, Pointer, Record, RecordKind, Role, Signature, Type, TypeId,
+    Encoding, Kind, Language, MAX_DEPTH, Member, Pointer, Record, RecordKind, Role, Signature,
+    Type, TypeId,
 };
 
 use super::DwarfTypes;
@@ -30,13 +31,21 @@ impl<'a> DwarfTypes<'a> {
             gimli::DW_TAG_base_type => {
                 let is_float = matches!(
                     entry.value(gimli::DW_AT_encoding),
-                    Some(AttributeValue::Encoding(gimli::DW_ATE_float | gimli::DW_ATE_complex_float))
+                    Some(AttributeValue::Encoding(
+                        gimli::DW_ATE_float | gimli::DW_ATE_complex_float
+                    ))
                 );
-                Kind::Scalar { size: size?, encoding: if is_float { Encoding::Float } else { Encoding::Integer } }
+                Kind::Scalar {
+                    size: size?,
+                    encoding: if is_float { Encoding::Float } else { Encoding::Integer },
+                }
             }
-            gimli::DW_TAG_enumeration_type => Kind::Scalar { size: size?, encoding: Encoding::Enumeration },
+            gimli::DW_TAG_enumeration_type => {
+                Kind::Scalar { size: size?, encoding: Encoding::Enumeration }
+            }
             gimli::DW_TAG_ptr_to_member_type | gimli::DW_TAG_unspecified_type => {
-                let is_method = self.entry(inner).is_some_and(|it| it.tag() == gimli::DW_TAG_subroutine_type);
+                let is_method =
+                    self.entry(inner).is_some_and(|it| it.tag() == gimli::DW_TAG_subroutine_type);
                 Kind::Scalar { size: if is_method { 16 } else { 8 }, encoding: Encoding::Integer }
             }
             gimli::DW_TAG_pointer_type => {
@@ -62,7 +71,8 @@ impl<'a> DwarfTypes<'a> {
 
     /// A reference that leads nowhere is an unknown type, where no reference at all is `void`.
     pub(super) fn type_of(&self, entry: &Entry<'_, 'a>) -> TypeId {
-        let absent = if entry.value(gimli::DW_AT_type).is_some() { UnitKey::of(VOID).id(1) } else { VOID };
+        let absent =
+            if entry.value(gimli::DW_AT_type).is_some() { UnitKey::of(VOID).id(1) } else { VOID };
         self.reference(entry, gimli::DW_AT_type).unwrap_or(absent)
     }
 
@@ -74,7 +84,9 @@ impl<'a> DwarfTypes<'a> {
             for scope in declared.unit.scopes_around(declared.raw.offset.0).take(MAX_DEPTH) {
                 let is_namespace = scope.tag() == gimli::DW_TAG_namespace;
                 let name = self.with_origins(scope).find_map(|it| it.name());
-                parts.push(name.unwrap_or(if is_namespace { "(anonymous namespace)" } else { "{...}" }.into()));
+                parts.push(name.unwrap_or(
+                    if is_namespace { "(anonymous namespace)" } else { "{...}" }.into(),
+                ));
             }
         }
         parts.reverse();
@@ -84,7 +96,8 @@ impl<'a> DwarfTypes<'a> {
     /// Each inner dimension becomes a type of its own, under the id of its subrange.
     fn array(&self, entry: &Entry<'_, 'a>, element: TypeId) -> Option<Kind> {
         let count = |subrange: &Entry<'_, 'a>| {
-            let last = || subrange.number(gimli::DW_AT_upper_bound).map(|last| last.wrapping_add(1));
+            let last =
+                || subrange.number(gimli::DW_AT_upper_bound).map(|last| last.wrapping_add(1));
             subrange.number(gimli::DW_AT_count).or_else(last)
         };
         let subranges = entry.children().filter(|it| it.tag() == gimli::DW_TAG_subrange_type);
@@ -92,14 +105,19 @@ impl<'a> DwarfTypes<'a> {
         let (outermost, inner) = subranges.split_first()?;
         let element = inner.iter().rev().fold(element, |element, subrange| {
             let kind = Kind::Array { element, count: count(subrange) };
-            self.types.get_or_init(subrange.id(), || Type { name: None, language: entry.unit.language, kind });
+            self.types.get_or_init(subrange.id(), || Type {
+                name: None,
+                language: entry.unit.language,
+                kind,
+            });
             subrange.id()
         });
         Some(Kind::Array { element, count: count(outermost) })
     }
 
     pub(super) fn signature(&self, entry: &Entry<'_, 'a>) -> Signature {
-        let returns = self.with_origins(entry.clone()).find_map(|it| self.reference(&it, gimli::DW_AT_type));
+        let returns =
+            self.with_origins(entry.clone()).find_map(|it| self.reference(&it, gimli::DW_AT_type));
         let mut signature = Signature { returns, ..Signature::default() };
         for child in entry.children() {
             match child.tag() {
@@ -118,18 +136,24 @@ impl<'a> DwarfTypes<'a> {
         let Some(size) = size.filter(|_| !entry.flag(gimli::DW_AT_declaration)) else {
             return Kind::Declaration(kind);
         };
-        let mut record = Record { kind, size, align: entry.number(gimli::DW_AT_alignment), ..Record::default() };
+        let mut record =
+            Record { kind, size, align: entry.number(gimli::DW_AT_alignment), ..Record::default() };
         for child in entry.children() {
             match child.tag() {
                 gimli::DW_TAG_member => record.members.extend(self.member(&child, Role::Field)),
                 gimli::DW_TAG_inheritance => record.members.extend(self.member(&child, Role::Base)),
-                gimli::DW_TAG_template_type_parameter => record.parameters.push(self.type_of(&child)),
+                gimli::DW_TAG_template_type_parameter => {
+                    record.parameters.push(self.type_of(&child))
+                }
                 gimli::DW_TAG_variant_part => {
                     record.kind = RecordKind::Variants;
                     for part in child.children() {
-                        let variants = part.children().filter_map(|it| self.member(&it, Role::Variant));
+                        let variants =
+                            part.children().filter_map(|it| self.member(&it, Role::Variant));
                         let tag = self.member(&part, Role::Tag);
-                        record.members.extend(tag.map(|tag| Member { name: Some("<tag>".into()), ..tag }));
+                        record
+                            .members
+                            .extend(tag.map(|tag| Member { name: Some("<tag>".into()), ..tag }));
                         record.members.extend(variants);
                     }
                 }
@@ -159,8 +183,10 @@ impl<'a> DwarfTypes<'a> {
         let bit_size = entry.number(gimli::DW_AT_bit_size);
         // Before version 4, a bit-field is placed from the most significant bit of its integer.
         let from_top = entry.raw.attr(gimli::DW_AT_bit_offset).and_then(|it| it.sdata_value());
-        let is_big_endian = gimli::Section::reader(&entry.unit.dwarf.debug_info).endian().is_big_endian();
-        let within = match (from_top.map(i64::cast_unsigned), entry.number(gimli::DW_AT_byte_size)) {
+        let is_big_endian =
+            gimli::Section::reader(&entry.unit.dwarf.debug_info).endian().is_big_endian();
+        let within = match (from_top.map(i64::cast_unsigned), entry.number(gimli::DW_AT_byte_size))
+        {
             (Some(from_top), Some(bytes)) if !is_big_endian => {
                 bytes.wrapping_mul(8).wrapping_sub(from_top).wrapping_sub(bit_size?)
             }
@@ -168,7 +194,11 @@ impl<'a> DwarfTypes<'a> {
         };
         // Rust's compiler writes the field `0` of a tuple as `__0`.
         let name = entry.name().map(|name| match name.strip_prefix("__") {
-            Some(index) if entry.unit.language == Language::Rust && index.parse::<u32>().is_ok() => index.to_owned(),
+            Some(index)
+                if entry.unit.language == Language::Rust && index.parse::<u32>().is_ok() =>
+            {
+                index.to_owned()
+            }
             _ => name.into_owned(),
         });
         Some(Member {

@@ -24,7 +24,8 @@ use crate::DebugInfo;
 use crate::dwarf::{Dwarf, LINE_SECTIONS};
 
 /// What types and variables need, beyond what lines do.
-const SECTIONS: [SectionId; 3] = [SectionId::DebugLocLists, SectionId::DebugLoc, SectionId::DebugTypes];
+const SECTIONS: [SectionId; 3] =
+    [SectionId::DebugLocLists, SectionId::DebugLoc, SectionId::DebugTypes];
 
 /// Up to this size of `.debug_info`, all units are searched for what one of them lacks.
 const SEARCHED_SIZE: usize = 128 << 20;
@@ -53,7 +54,14 @@ impl DebugInfo {
         let packed: Vec<_> = wanted.iter().filter(|id| self.elf.is_compressed(id.name())).collect();
         parallel::map(&packed, |id| self.elf.section(id.name()));
         let (units, types, definitions, all_units) = Default::default();
-        DwarfTypes { info: self, dwarf: Arc::new(self.dwarf(&wanted)), units, types, definitions, all_units }
+        DwarfTypes {
+            info: self,
+            dwarf: Arc::new(self.dwarf(&wanted)),
+            units,
+            types,
+            definitions,
+            all_units,
+        }
     }
 }
 
@@ -76,7 +84,9 @@ impl<'a> DwarfTypes<'a> {
         while let Some((holder, depth)) = pending.pop() {
             for member in holder.children().filter(|it| it.tag() == gimli::DW_TAG_member) {
                 match member.name() {
-                    Some(name) => members.extend(member.declared().map(|at| (name.into_owned(), at))),
+                    Some(name) => {
+                        members.extend(member.declared().map(|at| (name.into_owned(), at)))
+                    }
                     None if depth < 4 && pending.len() < 256 => {
                         let inner = self.reference(&member, gimli::DW_AT_type);
                         pending.extend(inner.and_then(|id| Some((self.entry(id)?, depth + 1))));
@@ -111,7 +121,8 @@ impl TypeGraph for DwarfTypes<'_> {
     }
 
     fn inner_alias(&self, class: TypeId, name: &str) -> Option<TypeId> {
-        let mut aliases = self.entry(class)?.children().filter(|it| it.tag() == gimli::DW_TAG_typedef);
+        let mut aliases =
+            self.entry(class)?.children().filter(|it| it.tag() == gimli::DW_TAG_typedef);
         aliases.find(|alias| alias.name_bytes() == Some(name.as_bytes())).map(|alias| alias.id())
     }
 }

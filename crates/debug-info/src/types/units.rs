@@ -64,7 +64,8 @@ impl<'a> DwarfTypes<'a> {
 
     fn open(&self, key: UnitKey) -> Option<Unit<'a>> {
         let offset = (key.0 >> 2) as usize;
-        let dwarf = if key.section() == SUPPLEMENT { self.dwarf.sup.clone()? } else { self.dwarf.clone() };
+        let dwarf =
+            if key.section() == SUPPLEMENT { self.dwarf.sup.clone()? } else { self.dwarf.clone() };
         let header = match key.section() {
             TYPES => type_units(&dwarf).find(|header| header.offset().0 == offset)?,
             _ => dwarf.unit_header(DebugInfoOffset(offset)).ok()?,
@@ -75,7 +76,8 @@ impl<'a> DwarfTypes<'a> {
             None => (dwarf, unit),
         };
         let root = unit.entry(unit.header.root_offset()).ok()?;
-        let producer = root.attr_value(gimli::DW_AT_producer).and_then(|it| dwarf.attr_string(&unit, it).ok());
+        let producer =
+            root.attr_value(gimli::DW_AT_producer).and_then(|it| dwarf.attr_string(&unit, it).ok());
         let language = match root.attr_value(gimli::DW_AT_language) {
             Some(AttributeValue::Language(language)) => language_of(language),
             // dwz's partial units state none.
@@ -120,15 +122,22 @@ impl<'a> DwarfTypes<'a> {
             AttributeValue::DebugInfoRef(offset) if entry.unit.unit.dwo_id.is_some() => {
                 Some(key.id(offset.to_unit_offset(&entry.unit.unit.header)?.0))
             }
-            AttributeValue::DebugInfoRef(offset) => in_section(key.section() & SUPPLEMENT, offset.0),
+            AttributeValue::DebugInfoRef(offset) => {
+                in_section(key.section() & SUPPLEMENT, offset.0)
+            }
             AttributeValue::DebugInfoRefSup(offset) => in_section(SUPPLEMENT, offset.0),
-            AttributeValue::DebugTypesRef(signature) => self.all_units().1.get(&signature.0).copied(),
+            AttributeValue::DebugTypesRef(signature) => {
+                self.all_units().1.get(&signature.0).copied()
+            }
             _ => None,
         }
     }
 
     /// An entry, and then those that it completes or is an instance of.
-    pub(super) fn with_origins<'s>(&'s self, entry: Entry<'s, 'a>) -> impl Iterator<Item = Entry<'s, 'a>> {
+    pub(super) fn with_origins<'s>(
+        &'s self,
+        entry: Entry<'s, 'a>,
+    ) -> impl Iterator<Item = Entry<'s, 'a>> {
         const MOST_REFERENCES: usize = 8;
         let origin = |entry: &Entry<'s, 'a>| {
             let origin = self.reference(entry, gimli::DW_AT_abstract_origin);
@@ -138,7 +147,9 @@ impl<'a> DwarfTypes<'a> {
     }
 }
 
-fn type_units<'a>(dwarf: &Dwarf<'a>) -> impl Iterator<Item = gimli::UnitHeader<Reader<'a>>> + use<'a> {
+fn type_units<'a>(
+    dwarf: &Dwarf<'a>,
+) -> impl Iterator<Item = gimli::UnitHeader<Reader<'a>>> + use<'a> {
     dwarf.type_units().map_while(Result::ok)
 }
 

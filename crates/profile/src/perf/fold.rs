@@ -206,6 +206,10 @@ impl<'a> Folder<'a> {
             skids,
         };
         *self.entries.entry(entry).or_default() += Cost::sample(period);
+        if let Some((access, latency)) = crate::MemoryAccess::of(sample) {
+            let entry = entry.located(&mut self.profile, self.timeline);
+            *self.profile.memory.entry((entry, access)).or_default() += latency;
+        }
         if self.entries.len() >= CACHE_LIMIT {
             self.flush();
         }
@@ -257,11 +261,17 @@ impl<'a> Folder<'a> {
     fn flush(&mut self) {
         self.profile.costs.reserve(self.entries.len());
         for (raw, cost) in self.entries.drain(..) {
-            let RawEntry { ip, mode, context, stack, event, thread, cpu, skids } = raw;
-            let leaf =
-                locate(&mut self.profile, mode, ip, self.timeline.resolve(context, mode, ip));
-            self.profile.add(Entry { leaf, stack, event, thread, cpu, skids }, cost);
+            let entry = raw.located(&mut self.profile, self.timeline);
+            self.profile.add(entry, cost);
         }
+    }
+}
+
+impl RawEntry {
+    fn located(self, profile: &mut Profile, timeline: &Timeline) -> Entry {
+        let RawEntry { ip, mode, context, stack, event, thread, cpu, skids } = self;
+        let leaf = locate(profile, mode, ip, timeline.resolve(context, mode, ip));
+        Entry { leaf, stack, event, thread, cpu, skids }
     }
 }
 

@@ -17,7 +17,9 @@ pub fn data_types(out: &mut impl Write, all: &DataTypes) -> io::Result<()> {
             table.text(field.map(|field| &*field.path))?;
             let (offset, size) = field.map_or((0, cost.layout.size), |it| (it.offset, it.size));
             let own = usage.own();
-            for number in [offset, size, usage.loads.samples, usage.stores.samples, own.samples, own.period] {
+            for number in
+                [offset, size, usage.loads.samples, usage.stores.samples, own.samples, own.period]
+            {
                 table.value(Some(number))?;
             }
             table.value(Some(format_args!("{:.3}", own.percent_of(all.whole))))?;

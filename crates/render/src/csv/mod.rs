@@ -2,6 +2,7 @@
 
 mod binaries;
 mod comparison;
+mod data_types;
 mod profile;
 
 use std::fmt::{Display, Write as _};
@@ -12,6 +13,7 @@ use heatline_base::Cost;
 
 pub use binaries::binaries;
 pub use comparison::{check, comparison};
+pub use data_types::data_types;
 pub use profile::{annotation, call_trees, listing, report};
 
 use crate::printable;

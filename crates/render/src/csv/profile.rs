@@ -118,7 +118,10 @@ pub fn listing(out: &mut impl Write, listing: &Listing) -> io::Result<()> {
     let whole = listing.overview.as_ref().map(|overview| overview.whole).unwrap_or_default();
     let mut table = Table::new(
         out,
-        ["symbol", "address", "text", "file", "line"].into_iter().chain(COST_TITLES),
+        ["symbol", "address", "text", "file", "line"]
+            .into_iter()
+            .chain(COST_TITLES)
+            .chain(["data_type"]),
     )?;
     for function in &listing.functions {
         for row in &function.instructions {
@@ -129,6 +132,8 @@ pub fn listing(out: &mut impl Write, listing: &Listing) -> io::Result<()> {
             table.text(innermost.and_then(|frame| frame.file.as_ref()?.to_str()))?;
             table.value(innermost.and_then(|frame| frame.line))?;
             table.costs(row.costs, whole)?;
+            let remark = row.access.as_ref().map(|it| crate::access_remark(it, "", usize::MAX));
+            table.text(remark.as_deref().map(|it| it.trim_start_matches("data-type: ")))?;
             table.end_row()?;
         }
     }

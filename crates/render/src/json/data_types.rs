@@ -90,8 +90,16 @@ fn used<T>(what: T, usage: &Usage) -> Used<'_, T> {
         own: usage.own(),
         loads: usage.loads,
         stores: usage.stores,
-        levels: usage.levels.iter().map(|&(level, own)| Named { name: level.to_string(), own }).collect(),
-        lines: usage.lines.iter().map(|(at, own)| Line { file: &at.path, line: at.line, own: *own }).collect(),
+        levels: usage
+            .levels
+            .iter()
+            .map(|&(level, own)| Named { name: level.to_string(), own })
+            .collect(),
+        lines: usage
+            .lines
+            .iter()
+            .map(|(at, own)| Line { file: &at.path, line: at.line, own: *own })
+            .collect(),
     }
 }
 
@@ -119,7 +127,9 @@ struct Touch<'a> {
 pub(super) fn access_keys(access: &Access) -> AccessKeys<'_> {
     let (stack, width) = (Some(access.on_stack), access.size);
     let touch = match &access.target {
-        Target::Unknown(why) => return AccessKeys { data_type: None, untyped_because: Some(why.reason()), stack },
+        Target::Unknown(why) => {
+            return AccessKeys { data_type: None, untyped_because: Some(why.reason()), stack };
+        }
         Target::Data(data) => Touch {
             name: &data.name,
             offset: data.offset.cast_signed(),

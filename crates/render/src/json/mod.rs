@@ -2,6 +2,7 @@
 
 mod binaries;
 mod comparison;
+mod data_types;
 mod layout;
 mod listing;
 mod programs;
@@ -15,6 +16,7 @@ use serde::Serialize;
 
 pub use binaries::binaries;
 pub use comparison::{check, compared_annotation, comparison};
+pub use data_types::data_types;
 pub use layout::layouts;
 pub use listing::listing;
 pub use programs::programs;

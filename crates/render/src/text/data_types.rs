@@ -22,29 +22,49 @@ pub struct TypeDetail {
     pub most_rows: usize,
 }
 
-pub fn data_types(out: &mut impl Write, terminal: &Terminal, all: &DataTypes, detail: TypeDetail) -> io::Result<()> {
+pub fn data_types(
+    out: &mut impl Write,
+    terminal: &Terminal,
+    all: &DataTypes,
+    detail: TypeDetail,
+) -> io::Result<()> {
     const FEWEST: usize = 5;
     super::overview(out, terminal, &all.overview)?;
     if all.is_by_latency {
         let cycles = super::grouped(all.whole.period);
-        writeln!(out, "{}\n", terminal.paint(DIM, format_args!("Shares are of latency: {cycles} cycles in all.")))?;
+        writeln!(
+            out,
+            "{}\n",
+            terminal.paint(DIM, format_args!("Shares are of latency: {cycles} cycles in all."))
+        )?;
     }
-    let hot = all.types.partition_point(|it| it.usage.own().percent_of(all.whole) >= detail.percent_limit);
-    let (shown, rest) = all.types.split_at(hot.max(FEWEST).min(detail.most_types).min(all.types.len()));
+    let hot = all
+        .types
+        .partition_point(|it| it.usage.own().percent_of(all.whole) >= detail.percent_limit);
+    let (shown, rest) =
+        all.types.split_at(hot.max(FEWEST).min(detail.most_types).min(all.types.len()));
     for cost in shown {
         type_cost(out, terminal, cost, all.whole, detail)?;
         writeln!(out)?;
     }
-    let row = |out: &mut dyn Write, cost, text: &str| writeln!(out, "{}  {text}", terminal.percent(cost, all.whole));
+    let row = |out: &mut dyn Write, cost, text: &str| {
+        writeln!(out, "{}  {text}", terminal.percent(cost, all.whole))
+    };
     if !rest.is_empty() {
-        let text = format!("{}; name one with --data-type=NAME", count(rest.len() as u64, "more type"));
+        let text =
+            format!("{}; name one with --data-type=NAME", count(rest.len() as u64, "more type"));
         row(out, rest.iter().map(|it| it.usage.own()).sum(), &text)?;
     }
     all.machinery.iter().try_for_each(|&(label, cost)| row(out, cost, label))?;
-    all.untyped.iter().try_for_each(|&(reason, cost)| row(out, cost, &format!("no type: {reason}")))?;
-    let part = |Counts { typed, machinery, unknown }| format!("{} of {}", typed + machinery, typed + machinery + unknown);
+    all.untyped
+        .iter()
+        .try_for_each(|&(reason, cost)| row(out, cost, &format!("no type: {reason}")))?;
+    let part = |Counts { typed, machinery, unknown }| {
+        format!("{} of {}", typed + machinery, typed + machinery + unknown)
+    };
     let (stack, other) = (part(all.coverage.stack), part(all.coverage.other));
-    let note = format!("Sampled memory instructions explained: {stack} on the stack, {other} elsewhere.");
+    let note =
+        format!("Sampled memory instructions explained: {stack} on the stack, {other} elsewhere.");
     writeln!(out, "\n{}", terminal.paint(DIM, note))
 }
 
@@ -70,16 +90,23 @@ pub fn type_cost(
     // In a long layout, a field that is a small part of the type's cost gets no lines.
     let is_notable = |field: &Usage| !folds || field.own().percent_of(usage.own()) >= 5.0;
     let row = |(usage, field): (&Usage, &heatline_type_graph::Field)| {
-        let [own, loads, stores] = [usage.own(), usage.loads, usage.stores].map(|it| terminal.percent(it, whole));
+        let [own, loads, stores] =
+            [usage.own(), usage.loads, usage.stores].map(|it| terminal.percent(it, whole));
         MarginRow {
             cells: format!("{own} {} {loads} {stores}", terminal.bar(usage.own(), most, whole)),
-            below: if is_notable(usage) { details(terminal, usage, whole, detail) } else { Vec::new() },
+            below: if is_notable(usage) {
+                details(terminal, usage, whole, detail)
+            } else {
+                Vec::new()
+            },
             is_folded: folds && usage.own().is_zero() && !(field.expanded && field.name.is_some()),
         }
     };
     let rows = cost.fields.iter().zip(&layout.fields).map(row).collect();
     fields(out, terminal, layout, &Margin { title: "   Self         Loads  Stores", rows })?;
-    if let Some(Reordering { cache_lines_now: now, cache_lines_after: after, first }) = &cost.reordering {
+    if let Some(Reordering { cache_lines_now: now, cache_lines_after: after, first }) =
+        &cost.reordering
+    {
         let manner = if cost.language == Language::Rust { ", under #[repr(C)]" } else { "" };
         writeln!(out, "{:9}The hot fields are on {now} cache lines and would fit on {after}.", "")?;
         writeln!(out, "{:9}Declare these first{manner}: {}", "", printable(&first.join(", ")))?;

@@ -69,10 +69,18 @@ fn write_function(
         write!(out, "{} {arrow} {text}", terminal.paint(style, offset))?;
         if let Some(access) = &row.access {
             const TEXT_WIDTH: usize = 36;
-            let room = terminal.width.map_or(usize::MAX, |width| width.saturating_sub(margin + 80).max(32));
+            let room = terminal
+                .width
+                .map_or(usize::MAX, |width| width.saturating_sub(margin + 80).max(32));
             let remark = format!("# {}", printable(&access_remark(access, &text, room)));
             let style = if matches!(access.target, Target::Data(_)) { TYPE } else { DIM };
-            write!(out, "{:1$}  {2}", "", TEXT_WIDTH.saturating_sub(text.width()), terminal.paint(style, remark))?;
+            write!(
+                out,
+                "{:1$}  {2}",
+                "",
+                TEXT_WIDTH.saturating_sub(text.width()),
+                terminal.paint(style, remark)
+            )?;
         }
         writeln!(out)?;
     }

@@ -3,6 +3,7 @@
 mod binaries;
 mod call_tree;
 mod comparison;
+mod data_types;
 mod layout;
 mod listing;
 mod overview;
@@ -14,6 +15,7 @@ mod source;
 pub use binaries::binaries;
 pub use call_tree::call_tree;
 pub use comparison::{check, compared_annotation, compared_tree, comparison};
+pub use data_types::{TypeDetail, data_types, type_cost};
 pub use layout::layout;
 pub use listing::listing;
 pub use overview::{amount, grouped, overview};
