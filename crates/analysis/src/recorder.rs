@@ -40,7 +40,7 @@ impl Database {
         let symbols: Vec<Symbol<'_>> =
             code.symbols().filter(|it| !it.name.ends_with(b".cold")).collect();
         let is_rust = symbols.iter().any(|it| it.name.ends_with(b"rust_eh_personality"));
-        // Rust's standard library always keeps them, whatever the program around it does.
+        // Start-up code and Rust's standard library are built apart, and say nothing of the program.
         let is_precompiled = |name: &[u8]| {
             let crates = [
                 "3std",
@@ -51,7 +51,7 @@ impl Database {
                 "14rustc_demangle",
                 "11miniz_oxide",
             ];
-            name.starts_with(b"_start")
+            matches!(name, b"_start" | b"_init" | b"__do_global_dtors_aux")
                 || is_rust
                     && crates.iter().any(|it| memchr::memmem::find(name, it.as_bytes()).is_some())
         };

@@ -29,10 +29,10 @@ pub fn difference(change: &Change, unit: Unit) -> String {
 pub fn relative(change: &Change) -> String {
     match change.percent {
         None if change.after > 0.0 => "new".into(),
-        None => "0%".into(),
+        None | Some(-0.5..0.5) => "0%".into(),
         Some(_) if change.after == 0.0 => "gone".into(),
         // It is not gone, so it must not round to that.
-        Some(percent) => format!("{:+.0}%", percent.round().max(-99.0) + 0.0),
+        Some(percent) => format!("{:+.0}%", percent.round().max(-99.0)),
     }
 }
 

@@ -31,6 +31,21 @@ pub struct Outcome {
     pub passed: bool,
 }
 
+impl Outcome {
+    /// A pass means little where the noise is wider than the bound.
+    fn bluntness(&self) -> Option<String> {
+        let Change { before, noise, .. } = self.change;
+        let (noise, bound) = (100.0 * noise / before, self.bound.percent);
+        (self.passed && before > 0.0 && noise > bound).then(|| {
+            format!(
+                "{}: only growth beyond {:.0}% would have failed; record longer, faster or several runs",
+                self.bound.function.as_deref().unwrap_or("all samples"),
+                bound + noise
+            )
+        })
+    }
+}
+
 impl Database {
     /// A function's cost is its total cost, wherever it was inlined. A check that cannot be made
     /// is an error, so that it never passes by accident.
@@ -53,8 +68,10 @@ impl Database {
             let passed = change.difference - change.noise <= change.before * bound.percent / 100.0;
             Ok(Outcome { bound: bound.clone(), change, passed })
         };
-        let outcomes = bounds.iter().map(outcome).collect::<Result<_>>()?;
-        Ok(Check { overview: pair.overview(), contrast: pair.contrast(), outcomes })
+        let outcomes: Vec<Outcome> = bounds.iter().map(outcome).collect::<Result<_>>()?;
+        let mut overview = pair.overview();
+        overview.warnings.extend(outcomes.iter().filter_map(Outcome::bluntness));
+        Ok(Check { overview, contrast: pair.contrast(), outcomes })
     }
 }
 
