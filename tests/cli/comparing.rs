@@ -124,7 +124,12 @@ fn the_check_fails_only_past_its_bound_and_beyond_noise() {
     assert_eq!(status("--max-growth 10 --tolerance 20"), Some(0));
     assert_eq!(status("--max-growth 10 --baseline base.data"), Some(3), "runs are averaged");
     assert_eq!(status("--max-growth wrok=10"), Some(1), "a misspelt name must not pass");
-    assert!(project.run("prof-report -b base.data --max-growth main=10").stderr.contains("only growth beyond"));
+    assert!(
+        project
+            .run("prof-report -b base.data --max-growth main=10")
+            .stderr
+            .contains("only growth beyond")
+    );
     assert_eq!(status("--max-growth nan"), Some(2));
     assert_eq!(project.run("prof-report --max-growth 10").code, Some(2));
 }

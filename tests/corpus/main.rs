@@ -11,6 +11,7 @@ mod instructions;
 mod needs;
 mod perf_data;
 mod pprof;
+mod record;
 mod server;
 mod workloads;
 
@@ -21,6 +22,7 @@ fn main() {
         perf_data::tests(),
         server::tests(),
         pprof::tests(),
+        record::tests(),
         workloads::tests(),
     ];
     let tests = suites.into_iter().flatten().collect();

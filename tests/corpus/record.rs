@@ -26,7 +26,9 @@ pub(crate) fn tests() -> Vec<Trial> {
         let trial = "record -q -e cpu-clock -N --no-bpf-event -o - true".split(' ');
         Command::new(perf).args(trial).output().is_ok_and(|it| it.status.success())
     };
-    vec![test("record::a_fixed_line_shows_its_gain", program("perf").filter(can_record), |_| a_fixed_line_shows_its_gain())]
+    vec![test("record::a_fixed_line_shows_its_gain", program("perf").filter(can_record), |_| {
+        a_fixed_line_shows_its_gain()
+    })]
 }
 
 fn a_fixed_line_shows_its_gain() {
@@ -34,7 +36,8 @@ fn a_fixed_line_shows_its_gain() {
     let source = folder.path().join("app.c");
     let build = |text: &str| {
         std::fs::write(&source, text).unwrap();
-        run(Command::new("cc").args(["-O2", "-g", "app.c", "-o", "app"]).current_dir(&folder)).success();
+        run(Command::new("cc").args(["-O2", "-g", "app.c", "-o", "app"]).current_dir(&folder))
+            .success();
     };
     build(SOURCE);
     assert!(heatline("record", &folder, &["./app"]).success().contains("// slow"));
@@ -44,7 +47,8 @@ fn a_fixed_line_shows_its_gain() {
     let document = json("annotate", &folder, &["app.c", "--baseline", "perf.data.old"]);
     let change = |marker| {
         let is_meant = |it: &&Value| it["line"] == line_of(&source, marker);
-        items(&document["files"][0]["lines"]).iter().find(is_meant).unwrap()["change"]["total"].clone()
+        items(&document["files"][0]["lines"]).iter().find(is_meant).unwrap()["change"]["total"]
+            .clone()
     };
     let (slow, steady) = (change("// slow"), change("// steady"));
     assert!(slow["verdict"] == "shrank" && slow["percent"].as_f64() < Some(-70.0), "{slow}");

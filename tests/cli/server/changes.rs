@@ -37,7 +37,9 @@ fn a_fixed_line_shows_its_gain_even_with_no_sample_left() {
     let label = |client: &mut Client, marker| client.label(&source, line_of(&source, marker) - 1);
     client.until(|client| label(client, "// slow").is_some_and(|it| it == "▼ gone (1.00 s → 0)"));
     assert_eq!(label(&mut client, "// steady").unwrap(), "100.0% self · 100.0% total");
-    assert!(shown(&mut client, "flameGraphChanges")["svg"].as_str().unwrap().contains("work [-66%]"));
+    assert!(
+        shown(&mut client, "flameGraphChanges")["svg"].as_str().unwrap().contains("work [-66%]")
+    );
 }
 
 #[test]
@@ -59,6 +61,9 @@ fn each_frame_of_a_flame_graph_leads_to_its_hottest_line() {
         graph["links"][frame]["range"]["start"]["line"].as_u64().map(|line| line + 1)
     };
     let marked = |marker| Some(line_of(project.path("app.c"), marker));
-    assert_eq!([line("work"), line("main"), line("app")], [marked("// steady"), marked("// call"), None]);
+    assert_eq!(
+        [line("work"), line("main"), line("app")],
+        [marked("// steady"), marked("// call"), None]
+    );
     assert!(!svg.contains("function init"), "the editor draws it without scripts");
 }

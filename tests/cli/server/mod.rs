@@ -1,5 +1,6 @@
 //! The language server, through a plain client.
 
+mod changes;
 mod commands;
 mod edits;
 mod protocol;
