@@ -83,4 +83,42 @@ tests["the assembly and the source are linked both ways"] = function(editor)
   editor:sees_no(" div[lq]? ")
 end
 
+tests["a struct shows its fields' heat, and a field lists its accesses"] = function(editor)
+  open_hot(editor, "cpp/chase.cpp")
+  editor:sees("// hot line .*next")
+  editor:sees("^█ +9 +Node %*next; +.*%d%%")
+  editor:type("9G$h")
+  editor:command("Heatline accesses")
+  editor:sees("chase%.cpp|20|.*%d%%")
+end
+
+tests["the flame graph is written and opened"] = function(editor)
+  open_hot(editor, "c/ledger.c")
+  editor:lua("vim.ui.open = function(path) _G.opened = path end")
+  editor:command("Heatline flame")
+  editor:is_told("flame%-graph%.svg")
+  assert(table.concat(vim.fn.readfile(editor:lua("return _G.opened"))):find("<svg.*settle"))
+end
+
+tests["a fixed line shows its gain after recording again"] = function(editor)
+  local probe = { "perf", "record", "--no-buildid-cache", "-e", "cpu-clock:u", "-o", "../probe", "true" }
+  if not pcall(editor.run, editor, probe) then
+    return "perf is missing, or may not record here"
+  end
+  local build = { "cc", "-O0", "-g", "-o", "primes", "primes.c" }
+  editor:copy("editors/fixtures/primes.c")
+  editor:run(build)
+  editor:start("primes.c")
+  editor:lua("vim.ui.input = function(_, answer) answer('./primes') end")
+  editor:command("Heatline record")
+  editor:sees("^█ +5 .*// hot line +.*%d%%")
+  editor:sees("Process exited 0")
+
+  editor:command("5substitute/d < n/d * d <= n/ | write")
+  editor:sees("^┆ +5 ")
+  editor:run(build)
+  editor:command("Heatline record")
+  editor:sees("// hot line .*▼ %-%d%d+")
+end
+
 return tests

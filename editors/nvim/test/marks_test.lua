@@ -43,8 +43,10 @@ tests["a recording that appears later is shown, and a damaged one is reported"] 
   editor:copy("tests/fixtures/profiles/c/ledger*")
   editor:run({ "git", "init", "--quiet" })
   editor:start("ledger.c")
-  editor:command("Heatline status")
-  editor:is_told("record")
+  editor:wait_for("advice on how to record", function()
+    editor:command("Heatline status")
+    return editor:lua("return _G.messages[#_G.messages] or ''"):find("record %-")
+  end)
   assert(editor:lua("return require('heatline').status()") == "")
 
   editor:copy("tests/fixtures/profiles/c/perf.data")

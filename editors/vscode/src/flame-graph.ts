@@ -34,6 +34,7 @@ export class FlameGraphPanel implements vscode.Disposable {
         <header>
           <input type="search" placeholder="Search" aria-label="Search">
           <span>Click for the source. Right-click to zoom, Escape to zoom out.</span>
+          <strong></strong>
         </header>
         <main></main>
         <script src="${resource("dist/flame-graph.js")}"></script>

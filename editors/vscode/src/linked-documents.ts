@@ -26,10 +26,10 @@ export class LinkedDocuments implements vscode.Disposable {
   private readonly changed = new vscode.EventEmitter<vscode.Uri>();
   private readonly linked = vscode.window.createTextEditorDecorationType({
     isWholeLine: true,
-    backgroundColor: new vscode.ThemeColor("editor.rangeHighlightBackground"),
+    // A background would mix with the line's heat and change its colour.
     borderColor: new vscode.ThemeColor("focusBorder"),
     borderStyle: "solid",
-    borderWidth: "0 0 0 2px",
+    borderWidth: "0 0 0 4px",
   });
   private readonly subscriptions: vscode.Disposable;
 

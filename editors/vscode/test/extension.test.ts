@@ -100,3 +100,27 @@ test("settings take effect at once, and a missing server gets a remedy", async (
   configure({});
   await window.seesHotLine();
 });
+
+test("a struct shows its fields' heat, and a field lists its accesses", async (t) => {
+  const { window, page } = await openExample(t, "cpp/chase.cpp");
+  await window.sees("// hot line", (line) => line.label.includes("next"));
+  await window.sees("Node *next;", (line) => line.tinted && line.label.includes("%"));
+  await window.goTo("Node *next;");
+  await page.keyboard.press("End");
+  await page.keyboard.press("ArrowLeft");
+  await window.command("List the Accesses to This Field");
+  await window.choice("chase.cpp:20").click();
+  await window.sees("// hot line", (line) => line.hasCursor);
+});
+
+test("the flame graph zooms, and a click leads to the source", async (t) => {
+  const { window, page } = await openExample(t, "cpp/chase.cpp");
+  await window.command("Show the Flame Graph");
+  await window.flameFrame(/look_up/).waitFor();
+  await window.flameFrame(/::chase/).click({ button: "right" });
+  await window.flameFrame(/look_up/).waitFor({ state: "hidden" });
+  await page.keyboard.press("Escape");
+  await window.flameFrame(/look_up/).waitFor();
+  await window.flameFrame(/::chase/).click();
+  await window.sees("", (line) => line.hasCursor && line.number >= 17 && line.number <= 24);
+});

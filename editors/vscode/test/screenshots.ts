@@ -4,8 +4,13 @@ import { Editor, repository } from "./editor.ts";
 
 const [folder = ".", theme = "dark"] = process.argv.slice(2);
 const example = "examples/particles";
-const neovimSetup = `set runtimepath^=${repository} number cursorline termguicolors noswapfile background=${theme}`;
-const statusLine = "set statusline=%t%=%{v:lua.require'heatline'.status()} laststatus=3 cmdheight=0";
+const neovimCommands = [
+  `set number termguicolors background=${theme} laststatus=3 cmdheight=0 guicursor=a:ver25 nowrap`,
+  "set statusline=%t%=%{v:lua.require'heatline'.status()}",
+  'autocmd BufWinEnter quickfix call feedkeys(":setlocal nonumber\\r\\r7Gzt24G")',
+  "Heatline lines",
+];
+const neovimArguments = ["-n", "-u", "NORC", "--cmd", `set runtimepath^=${repository}`, "particles.c"];
 
 const editor = new Editor();
 try {
@@ -22,7 +27,7 @@ try {
       "terminal.integrated.fontSize": 14,
       "terminal.integrated.defaultProfile.linux": "nvim",
       "terminal.integrated.profiles.linux": {
-        nvim: { path: "nvim", args: ["-u", "NORC", "--cmd", neovimSetup, "-c", statusLine, "particles.c"] },
+        nvim: { path: "nvim", args: [...neovimArguments, ...neovimCommands.flatMap((command) => ["-c", command])] },
       },
     },
   });
@@ -41,13 +46,10 @@ try {
 
   await page.keyboard.press("Control+W");
   await page.keyboard.press("Control+B");
+  await page.setViewportSize({ width: 1200, height: 590 });
   await page.keyboard.press("Control+Shift+C");
   const terminal = page.locator(".xterm-screen");
-  await terminal.filter({ hasText: "cpu-clock" }).waitFor();
-  await page.keyboard.type(":Heatline lines\n");
   await terminal.filter({ hasText: "particles.c|" }).waitFor();
-  await page.keyboard.type("z7\n\n");
-  await page.keyboard.type(":7\nzt:24\n");
   await page.waitForTimeout(1500);
   await terminal.screenshot({ path: path.join(folder, "neovim.png") });
 } finally {

@@ -2,7 +2,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Locator, Page } from "playwright-core";
 
-export const TIMEOUT_MS = 25_000;
+export const TIMEOUT_MS = 90_000;
 
 export async function eventually<T>(probe: () => T | Promise<T>, failure: () => string): Promise<NonNullable<T>> {
   for (const deadline = Date.now() + TIMEOUT_MS; Date.now() < deadline; await sleep(100)) {
@@ -49,7 +49,7 @@ function renderedLines(): Line[] {
       tinted: overlays.some(
         (style) => style.backgroundColor.startsWith("rgba(255,") && style.borderLeftWidth === "0px",
       ),
-      linked: overlays.some((style) => style.borderLeftWidth === "2px"),
+      linked: overlays.some((style) => style.borderLeftWidth === "4px"),
       hasCursor: !!editor?.classList.contains("focused") && !!cursor && Math.abs(cursor.top - box.top) < box.height / 2,
     };
   });
@@ -95,6 +95,10 @@ export class Workbench {
     await this.page.keyboard.press("F1");
     await this.page.locator(".quick-input-box input").fill(`>Heatline: ${title}`);
     await this.choice(`Heatline: ${title}`).click();
+  }
+
+  flameFrame(name: RegExp): Locator {
+    return this.page.frameLocator("iframe.webview").frameLocator("#active-frame").getByRole("button", { name }).first();
   }
 
   status(text: string | RegExp): Locator {

@@ -118,7 +118,7 @@ const COMMANDS: &[Entry] = &[
         name: "record",
         title: "Record again",
         uses_cursor: false,
-        run: |server, _| Box::pin(record::again(server)),
+        run: |server, arguments| Box::pin(record::again(server, arguments)),
     },
     Entry {
         command: "heatline.fieldAccesses",

@@ -1,13 +1,14 @@
 //! Recording again. The editor runs the command, in a terminal where the user can see and stop it.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use heatline_analysis::Recipe;
 
-use crate::protocol::Show;
+use crate::protocol::{Arguments, Show};
 use crate::server::{Answer, Server};
 
-pub(super) async fn again(server: &Server) -> Answer<Show> {
+/// A `value` is a command line to record in place of the remembered one.
+pub(super) async fn again(server: &Server, arguments: Arguments) -> Answer<Show> {
     let state = server.state();
     let default = state.resolve("perf.data".as_ref());
     let shown = state.status.recording.as_ref().map(PathBuf::from);
@@ -19,13 +20,16 @@ pub(super) async fn again(server: &Server) -> Answer<Show> {
         .map(|it| it.with_file_name("heatline"))
         .filter(|it| it.is_file());
     let program = beside.map_or("heatline".into(), |it| it.display().to_string());
-    let folder =
-        known.as_ref().map_or_else(|| default.with_file_name(""), |(_, folder)| folder.clone());
-    Ok(Show::Run {
-        title: "heatline record".into(),
-        argv: known.map(|(path, _)| {
-            vec![program, "record".into(), format!("--output={}", path.display())]
-        }),
-        cwd: folder.display().to_string(),
-    })
+    let record =
+        |output: &Path| vec![program, "record".into(), format!("--output={}", output.display())];
+    let workspace = default.with_file_name("");
+    let (argv, folder) = match (arguments.value, known) {
+        (Some(typed), _) => {
+            let words = shlex::split(&typed).ok_or("the command has an unclosed quote")?;
+            (Some([record(&default), vec!["--".into()], words].concat()), workspace)
+        }
+        (None, Some((path, folder))) => (Some(record(path)), folder),
+        (None, None) => (None, workspace),
+    };
+    Ok(Show::Run { title: "heatline record".into(), argv, cwd: folder.display().to_string() })
 }

@@ -15,6 +15,7 @@ const TOLERANCE = 1e-5;
 const editor = acquireVsCodeApi();
 const graph = document.querySelector("main") as HTMLElement;
 const search = document.querySelector("input") as HTMLInputElement;
+const legend = document.querySelector("strong") as HTMLElement;
 let frames: Frame[] = [];
 
 function zoom(to: Omit<Frame, "button"> = { left: 0, width: 1 }): void {
@@ -36,6 +37,7 @@ function highlightMatches(): void {
 
 function draw(svg: string): void {
   const image = new DOMParser().parseFromString(svg, "image/svg+xml");
+  legend.textContent = image.getElementById("subtitle")?.textContent ?? "";
   const elements = [...image.querySelectorAll("[data-frame]")];
   const attribute = (element: Element, name: string) => element.querySelector("rect")?.getAttribute(name) ?? "";
   const measure = (element: Element, name: string) => Number.parseFloat(attribute(element, name));
