@@ -28,7 +28,7 @@ pub struct Annotate {
     #[arg(long, requires = "symbol")]
     code_with_type: bool,
     /// Show cost by type and field, or that of one type in full
-    #[arg(long, value_name = "NAME", num_args = 0..=1, conflicts_with_all = ["files", "symbol", "baseline"])]
+    #[arg(long, value_name = "NAME", num_args = 0..=1, conflicts_with_all = ["files", "symbol"])]
     data_type: Option<Option<String>>,
     #[command(flatten)]
     samples: Samples,
@@ -128,6 +128,15 @@ impl Annotate {
             most_rows: unless_named(16),
         };
         let selection = self.samples.selection(db)?;
+        if let Some(baseline) = self.comparing.baseline(db)? {
+            return compare::show_types(
+                db,
+                (&selection, &baseline),
+                (name, detail),
+                output.format,
+                &terminal,
+            );
+        }
         let types = db.data_types(&selection, name)?;
         Ok(print(&types.overview.warnings, |out| match output.format {
             Format::Text => text::data_types(out, &terminal, &types, detail),

@@ -51,6 +51,23 @@ pub(crate) fn show_source(
     })?)
 }
 
+pub(crate) fn show_types(
+    db: &Database,
+    (selection, baseline): (&Selection, &Baseline),
+    (name, detail): (Option<&str>, text::TypeDetail),
+    format: Format,
+    terminal: &Terminal,
+) -> anyhow::Result<()> {
+    let types = db.compare_types(selection, baseline, name)?;
+    Ok(print(&types.overview.warnings, |out| match format {
+        Format::Text => {
+            text::compared_types(out, terminal, &types, detail.percent_limit, detail.most_types)
+        }
+        Format::Json => json::compared_types(out, &types),
+        Format::Csv => csv::compared_types(out, &types),
+    })?)
+}
+
 /// `PERCENT` or `FUNCTION=PERCENT`. A C++ operator's name may hold `=` itself.
 pub(crate) fn bound(text: &str) -> Result<Bound, &'static str> {
     let (function, limit) =

@@ -157,3 +157,40 @@ fn a_function_is_the_same_when_it_is_cloned() {
         heatline("prof-report", &folder, &["-i", "new", "-b", "old", "--format", "json"]).json();
     assert_eq!(row(&report["rows"], "symbol", "parse")["change"]["self"]["difference"], 0.0);
 }
+
+#[test]
+fn a_field_that_moved_is_the_same_field() {
+    let source = |fields: &str| {
+        format!(
+            "struct node {{ {fields} }} one;\n\
+             __attribute__((noinline)) void work(volatile struct node *node) {{\n\
+             node->hot = 1; // hot\n\
+             node->cold = 2; // cold\n\
+             }}\nint main(void) {{ work(&one); }}\n"
+        )
+    };
+    let project = Project::new();
+    project.build(&source("long cold; char name[120]; long hot;"), &[]);
+    project.record(&[("// hot", 900), ("// cold", 100)], &["true"]).success();
+    project.build(&source("long hot; long cold;"), &[]);
+    project.record(&[("// hot", 300), ("// cold", 105)], &[]).success();
+
+    let document =
+        project.run("annotate --data-type=node --baseline perf.data.old --format json").json();
+    let node = &document["types"][0];
+    assert_eq!((&node["baseline"]["size"], &node["size"]), (&136.into(), &16.into()));
+    let (hot, cold) = (row(&node["fields"], "path", "hot"), row(&node["fields"], "path", "cold"));
+    assert_eq!((&hot["baseline"]["offset"], &hot["offset"]), (&128.into(), &0.into()));
+    assert_eq!(
+        (samples(&hot["baseline"]["self"]), verdict(hot), verdict(cold)),
+        (900, "shrank", "noise")
+    );
+    assert!(
+        project.run("annotate --data-type -b perf.data.old").success().contains("offset 128 → 0")
+    );
+
+    std::fs::remove_dir_all(project.path(".cache")).unwrap();
+    project
+        .run("annotate --data-type -b perf.data.old")
+        .fails_with("no sample of the baseline has a type");
+}

@@ -1,6 +1,7 @@
 //! Before and after: a selection against a baseline, across a rebuild and edits of the source.
 
 mod check;
+mod fields;
 mod identity;
 mod lines;
 mod noise;
@@ -10,6 +11,7 @@ mod table;
 use std::path::PathBuf;
 
 pub use check::{Bound, Check, Outcome};
+pub use fields::{ComparedPart, ComparedType, Part, TypeComparison};
 pub use noise::{Change, Verdict};
 pub(crate) use noise::{Sampling, Scale};
 pub use source::{ComparedAnnotation, previous_path};

@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use heatline_analysis::{Change, Check, Comparison, Edit, Verdict};
+use heatline_analysis::{Change, Check, Comparison, Edit, TypeComparison, Verdict};
 
 use super::Table;
 use super::profile::{row_titles, write_row};
@@ -41,6 +41,25 @@ pub fn comparison(out: &mut impl Write, comparison: &Comparison) -> io::Result<(
             Edit::Removed(_) => "removed",
         }))?;
         table.end_row()?;
+    }
+    table.finish()
+}
+
+/// A type's own row has no field.
+pub fn compared_types(out: &mut impl Write, all: &TypeComparison) -> io::Result<()> {
+    let titles = ["type", "field", "offset_before", "offset_after", "size_before", "size_after"];
+    let mut table = Table::new(out, titles.into_iter().chain(CHANGE_TITLES))?;
+    for it in &all.types {
+        let fields = it.fields.iter().map(|field| (Some(&*field.name), field));
+        for (path, part) in [(None, &it.whole)].into_iter().chain(fields) {
+            table.text(Some(&it.whole.name))?;
+            table.text(path)?;
+            let sides = [part.before, part.after];
+            sides.iter().try_for_each(|side| table.value(side.map(|it| it.offset)))?;
+            sides.iter().try_for_each(|side| table.value(side.map(|it| it.size)))?;
+            write_change(&mut table, Some(part.change))?;
+            table.end_row()?;
+        }
     }
     table.finish()
 }

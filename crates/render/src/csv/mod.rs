@@ -12,7 +12,7 @@ use heatline_analysis::Costs;
 use heatline_base::Cost;
 
 pub use binaries::binaries;
-pub use comparison::{check, comparison};
+pub use comparison::{check, compared_types, comparison};
 pub use data_types::data_types;
 pub use profile::{annotation, call_trees, listing, report};
 

@@ -5,9 +5,10 @@ use std::cmp::Reverse;
 use std::io::{self, Write};
 
 use heatline_analysis::{
-    Change, Check, ComparedAnnotation, ComparedRow, Comparison, Contrast, Costs, Edit, FlameGraph,
-    Outcome, Overview,
+    Change, Check, ComparedAnnotation, ComparedPart, ComparedRow, Comparison, Contrast, Costs,
+    Edit, FlameGraph, Outcome, Overview, TypeComparison,
 };
+use heatline_base::Cost;
 use serde::Serialize;
 
 use super::report::{JsonRow, row};
@@ -134,6 +135,58 @@ pub fn compared_annotation(out: &mut impl Write, both: &ComparedAnnotation) -> i
         Some(&both.comparison.contrast),
         Body { files: files.collect() },
     )
+}
+
+pub fn compared_types(out: &mut impl Write, all: &TypeComparison) -> io::Result<()> {
+    #[derive(Serialize)]
+    struct Body<'a> {
+        types: Vec<Type<'a>>,
+    }
+    #[derive(Serialize)]
+    struct Type<'a> {
+        name: &'a str,
+        #[serde(flatten)]
+        sides: Sides,
+        fields: Vec<Field<'a>>,
+    }
+    #[derive(Serialize)]
+    struct Field<'a> {
+        path: &'a str,
+        #[serde(flatten)]
+        sides: Sides,
+    }
+    #[derive(Serialize)]
+    struct Sides {
+        #[serde(flatten)]
+        after: Side,
+        baseline: Side,
+        change: Changes,
+    }
+    #[derive(Serialize)]
+    struct Side {
+        offset: Option<u64>,
+        size: Option<u64>,
+        #[serde(rename = "self")]
+        own: Cost,
+    }
+    let sides = |part: &ComparedPart| {
+        let [baseline, after] = [part.before, part.after].map(|it| Side {
+            offset: it.map(|it| it.offset),
+            size: it.map(|it| it.size),
+            own: it.map_or(Cost::ZERO, |it| it.cost),
+        });
+        Sides { after, baseline, change: Changes { own: part.change, total: None } }
+    };
+    let types = all.types.iter().map(|it| {
+        let mut fields: Vec<_> = it
+            .fields
+            .iter()
+            .map(|field| Field { path: &field.name, sides: sides(field) })
+            .collect();
+        fields.sort_by_key(|field| Reverse(field.sides.after.own));
+        Type { name: &it.whole.name, sides: sides(&it.whole), fields }
+    });
+    document(out, &all.overview, Some(&all.contrast), Body { types: types.collect() })
 }
 
 pub fn check(out: &mut impl Write, check: &Check) -> io::Result<()> {

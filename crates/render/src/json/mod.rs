@@ -15,7 +15,7 @@ use heatline_analysis::Overview;
 use serde::Serialize;
 
 pub use binaries::binaries;
-pub use comparison::{check, compared_annotation, comparison};
+pub use comparison::{check, compared_annotation, compared_types, comparison};
 pub use data_types::data_types;
 pub use layout::layouts;
 pub use listing::listing;

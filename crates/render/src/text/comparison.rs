@@ -5,8 +5,8 @@ use std::io::{self, Write};
 
 use anstyle::{AnsiColor, Style};
 use heatline_analysis::{
-    Change, Check, ComparedAnnotation, ComparedRow, Comparison, Contrast, Edit, FlameGraph,
-    Overview, Unit, Verdict,
+    Change, Check, ComparedAnnotation, ComparedPart, ComparedRow, Comparison, Contrast, Edit,
+    FlameGraph, Overview, TypeComparison, Unit, Verdict,
 };
 use heatline_base::FxHashMap;
 use unicode_width::UnicodeWidthStr;
@@ -181,6 +181,62 @@ pub fn compared_tree(
             amounts(terminal, change, graph.overview.unit),
             terminal.paint(DIM, lines)
         )?;
+    }
+    Ok(())
+}
+
+/// Shows at most `most` types, of those that reach `percent_limit` on either side.
+pub fn compared_types(
+    out: &mut impl Write,
+    terminal: &Terminal,
+    all: &TypeComparison,
+    percent_limit: f64,
+    most: usize,
+) -> io::Result<()> {
+    heading(out, terminal, &all.overview, &all.contrast)?;
+    let (unit, measure) = if all.is_by_latency {
+        (Unit::Count, "Latency in cycles")
+    } else {
+        (all.overview.unit, "Cost")
+    };
+    writeln!(
+        out,
+        "{}",
+        terminal.paint(BOLD, format_args!("{AMOUNT_TITLES}  {measure} by type and field"))
+    )?;
+    let size = |part: &ComparedPart| part.change.before.max(part.change.after);
+    let mut types: Vec<_> = all.types.iter().collect();
+    types.sort_by(|a, b| size(&b.whole).total_cmp(&size(&a.whole)));
+    let whole = all.contrast.change.before.min(all.contrast.change.after);
+    let is_shown =
+        |part: &ComparedPart| all.is_by_latency || 100.0 * size(part) >= percent_limit * whole;
+    for it in types.into_iter().filter(|it| is_shown(&it.whole)).take(most) {
+        for (index, part) in [&it.whole]
+            .into_iter()
+            .chain(&it.fields)
+            .enumerate()
+            .filter(|(_, part)| size(part) > 0.0)
+        {
+            let name = terminal.name(&part.name, AMOUNT_TITLES.len() + 4);
+            let (name, style) =
+                if index == 0 { (name, BOLD) } else { (format!("  {name}"), Style::new()) };
+            let note = match (part.before, part.after) {
+                (Some(old), Some(new)) if old.offset != new.offset => {
+                    format!("  offset {} → {}", old.offset, new.offset)
+                }
+                (Some(old), Some(new)) if old.size != new.size => {
+                    format!("  size {} → {}", old.size, new.size)
+                }
+                _ => String::new(),
+            };
+            writeln!(
+                out,
+                "{}  {}{}",
+                amounts(terminal, &part.change, unit),
+                terminal.paint(style, name),
+                terminal.paint(DIM, note)
+            )?;
+        }
     }
     Ok(())
 }

@@ -14,7 +14,7 @@ mod source;
 
 pub use binaries::binaries;
 pub use call_tree::call_tree;
-pub use comparison::{check, compared_annotation, compared_tree, comparison};
+pub use comparison::{check, compared_annotation, compared_tree, compared_types, comparison};
 pub use data_types::{TypeDetail, data_types, type_cost};
 pub use layout::layout;
 pub use listing::listing;
