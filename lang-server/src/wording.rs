@@ -16,8 +16,13 @@ pub(crate) fn percent(cost: Cost, whole: Cost) -> String {
     }
 }
 
+/// Most lines either call nothing or only call, and then one number says it all.
 pub(crate) fn shares(costs: Costs, whole: Cost) -> String {
-    format!("{} self{SEPARATOR}{} total", percent(costs.own, whole), percent(costs.total, whole))
+    match (percent(costs.own, whole), percent(costs.total, whole)) {
+        (_, total) if costs.own.is_zero() => format!("{total} total"),
+        (own, total) if own == total => format!("{own} self"),
+        (own, total) => format!("{own} self{SEPARATOR}{total} total"),
+    }
 }
 
 pub(crate) fn flag_stale(label: String, stale: bool) -> String {

@@ -255,8 +255,7 @@ pub fn check_line_costs(client: &mut Client, annotation: &Value) -> usize {
         for hint in client.hints(path) {
             let costs = expected.get(&hint["position"]["line"].as_u64().unwrap());
             let total = costs.map(|[_, total]| 100.0 * total["period"].as_f64().unwrap() / whole);
-            let shown =
-                total.filter(|&total| total >= 0.05).map(|total| format!(" {total:.1}% total"));
+            let shown = total.filter(|&total| total >= 0.05).map(|total| format!("{total:.1}% "));
             assert!(shown.is_none_or(|it| hint["label"].to_string().contains(&it)), "{hint}");
         }
         compared += expected.len();

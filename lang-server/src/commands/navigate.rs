@@ -60,17 +60,17 @@ fn ranked_lines(server: &Server) -> Answer<Vec<LocationItem>> {
     Ok(items.collect())
 }
 
-/// On a line that calls nothing, the callees of the whole function are considered.
+/// Recursion leads nowhere. On a line that calls nothing else, the callees of the whole function are considered.
 pub(super) async fn hottest_callee(server: &Server, arguments: Arguments) -> Answer<Show> {
     let at = cursor(server, &arguments)?;
     let callee = server.ask(move |db, selection| {
         let functions = db.functions(selection)?;
+        let Some(function) = function_at(&functions, &at) else { return Ok(None) };
         let mut callees = db.calls(selection, &Focus::Line(at.clone()))?.callees;
-        if callees.is_empty()
-            && let Some(function) = function_at(&functions, &at)
-        {
+        if callees.iter().all(|edge| edge.function == function) {
             callees = db.calls(selection, &Focus::Function(function))?.callees;
         }
+        callees.retain(|edge| edge.function != function);
         Ok(callees.first().map(|edge| functions[edge.function].clone()))
     });
     let callee = callee.await?.ok_or("no sampled call is made here")?;

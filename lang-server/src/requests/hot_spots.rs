@@ -8,7 +8,7 @@ use heatline_base::Cost;
 use crate::page::Page;
 use crate::protocol::HotSpot;
 use crate::server::Server;
-use crate::wording::{self, SEPARATOR};
+use crate::wording;
 
 const MOST_FUNCTIONS: usize = 50;
 const MOST_LINES: usize = 10;
@@ -40,10 +40,13 @@ fn function_spot(page: &Page<'_>, function: &SourceFunction) -> Option<(Cost, Ho
     lines.sort_by_key(|line| Reverse(line.blamed));
     let notable = lines.partition_point(|line| page.is_notable(line.blamed));
     let shown = lines.into_iter().take(notable.clamp(1, MOST_LINES));
-    let file = wording::file_name(&page.sheet.file.local);
     let spot = HotSpot {
-        label: wording::name(&function.name),
-        description: format!("{}{SEPARATOR}{file}", wording::percent(blamed, page.whole)),
+        label: format!(
+            "{}  {}",
+            wording::percent(blamed, page.whole),
+            wording::name(&function.name)
+        ),
+        description: wording::file_name(&page.sheet.file.local),
         tooltip: format!(
             "{}\n{}",
             heatline_render::printable(&function.name),
@@ -60,11 +63,8 @@ fn line_spot(page: &Page<'_>, cost: &LineCost) -> Option<HotSpot> {
     let placed = page.place(cost.line)?;
     let share = wording::percent(cost.blamed, page.whole);
     Some(HotSpot {
-        label: wording::excerpt(page.text(placed.line)),
-        description: wording::flag_stale(
-            format!("{share}{SEPARATOR}line {}", placed.line + 1),
-            placed.stale,
-        ),
+        label: format!("{share}  {}", wording::excerpt(page.text(placed.line))),
+        description: wording::flag_stale(format!("line {}", placed.line + 1), placed.stale),
         tooltip: wording::shares(cost.costs, page.whole),
         level: wording::line_level(cost, page.whole),
         location: Some(page.location(placed.line)),

@@ -53,7 +53,7 @@ fn another_checkout_s_costs_land_on_this_one_s_lines() {
     fs::write(project.root.join("perf.data"), recording(&other.join("ledger"), &samples)).unwrap();
     project.save(|text| format!("// only in this checkout\n{text}"));
     let label = project.start(Value::Null).label(&project.source, project.line("hot line"));
-    assert!(label.unwrap().starts_with("100.0% self · 100.0% total"));
+    assert!(label.unwrap().starts_with("100.0% self"));
 
     project.save(|_| "int another_program;\n".repeat(50));
     assert!(project.start(Value::Null).hints(&project.source).is_empty());

@@ -15,7 +15,7 @@ use crate::frames::{Detail, frames};
 use crate::loaded::{Loaded, loaded};
 use crate::selected::selected;
 use crate::selection::Source;
-use crate::sources::{self, Builds, SourceFile};
+use crate::sources::{self, Builds, Owner, SourceFile};
 use crate::{Database, LineCost, LineMap, Overview, Result, Selection, SourceText, files};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -66,9 +66,10 @@ impl Heat {
     pub fn remember(&mut self, earlier: &Heat) {
         let known: FxHashMap<_, _> =
             earlier.files.iter().map(|file| ((&file.path, &file.build), file)).collect();
-        for file in self.files.iter_mut().filter(|file| file.stale) {
-            if let Some(known) =
-                known.get(&(&file.path, &file.build)).filter(|it| it.base.is_some())
+        for file in self.files.iter_mut().filter(|file| file.build.is_some()) {
+            if let Some(known) = known.get(&(&file.path, &file.build))
+                && known.base.is_some()
+                && (file.stale || !known.stale)
             {
                 (file.base, file.stale) = (known.base.clone(), known.stale);
             }
@@ -89,9 +90,14 @@ impl Database {
         let loaded = loaded(self, view.source(self))?;
         let builds = Builds::of(loaded);
         let locals = local_paths(self, view.source(self))?;
+        let workspace: Vec<_> =
+            self.config().workspace.iter().map(|it| sources::real_path(it)).collect();
         let file_heat = |(index, file): (usize, &SourceFile)| {
             let lines: Vec<_> = costs.files[index].iter().map(|&(line, _)| line).collect();
-            let (is_own, image) = (file.owner == costs.own, builds.image(file));
+            // Where only the C library has lines, they are still not the user's.
+            let is_here = || workspace.iter().any(|root| locals[index].real.starts_with(root));
+            let is_own = file.owner == costs.own && (costs.own != Owner::System || is_here());
+            let image = builds.image(file);
             let read = |path: &Path| is_own.then(|| sources::text(self, path)).flatten();
             let last_line = lines.last().map_or(0, |last| last.line);
             let compiled = is_own.then(|| file.compiled_text(self, image)).flatten();
