@@ -13,7 +13,7 @@ use crate::traced_calls;
 
 /// Each gives words for the ends of lines. They follow the line's cost, in this order.
 pub(crate) const NOTES: &[Feature<Vec<Note>>] =
-    &[crate::changes::notes, traced_calls::notes, crate::runs::notes];
+    &[crate::changes::notes, crate::fields::notes, traced_calls::notes, crate::runs::notes];
 
 /// Each gives sections for the hover of a marked line, in this order.
 pub(crate) const HOVER_SECTIONS: &[HoverFeature] =
