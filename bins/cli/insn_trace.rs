@@ -51,7 +51,7 @@ struct Stepping {
     start_at: Option<String>,
     /// Save the trace rather than show it; every tool reads it with -i
     #[arg(short = 'o', long = "output", alias = "save", value_name = "FILE", requires = "command")]
-    #[arg(conflicts_with_all = ["raw", "intel", "source", "calls", "symbols", "dsos", "Threads"])]
+    #[arg(conflicts_with_all = ["raw", "intel", "source", "data_type", "calls", "symbols", "dsos", "Threads"])]
     save: Option<PathBuf>,
 }
 
@@ -92,8 +92,11 @@ struct Output {
     /// Add source lines and inline frames
     #[arg(long, alias = "srcline")]
     source: bool,
+    /// Add the type and field that each instruction reads or writes
+    #[arg(long, aliases = ["data-types", "code-with-type"])]
+    data_type: bool,
     /// Show calls and returns, with the instructions and the time that each took
-    #[arg(long, conflicts_with_all = ["raw", "intel", "source"])]
+    #[arg(long, conflicts_with_all = ["raw", "intel", "source", "data_type"])]
     calls: bool,
     #[command(flatten)]
     color: Color,
@@ -125,7 +128,7 @@ impl Tool for InsnTrace {
                 warnings
             }
             (None, Format::Text) => self.show(&mut db, Text::new(self.output.color.terminal()))?,
-            (None, Format::Json) => self.show(&mut db, Json::new(self.output.source))?,
+            (None, Format::Json) => self.show(&mut db, Json::new(&self.request()))?,
         };
         warnings.iter().for_each(|warning| warn(warning));
         Ok(ExitCode::SUCCESS)
@@ -142,13 +145,9 @@ impl InsnTrace {
         }
     }
 
-    fn show(
-        &self,
-        db: &mut Database,
-        format: impl insn_trace::Format,
-    ) -> anyhow::Result<Vec<String>> {
+    fn request(&self) -> InsnRequest {
         let InsnTrace { filters, output, .. } = self;
-        let request = InsnRequest {
+        InsnRequest {
             time: filters.threads.time.clone(),
             filter: Filter {
                 event: filters.event.clone(),
@@ -158,10 +157,18 @@ impl InsnTrace {
             symbols: filters.symbols.clone(),
             syntax: (!output.raw).then_some(if output.intel { Syntax::Intel } else { Syntax::Att }),
             source: output.source,
-            data_types: false,
+            data_types: output.data_type,
             calls: output.calls,
             limit: self.limit,
-        };
+        }
+    }
+
+    fn show(
+        &self,
+        db: &mut Database,
+        format: impl insn_trace::Format,
+    ) -> anyhow::Result<Vec<String>> {
+        let request = self.request();
         // Past the standard library's line buffer, which would search every write.
         let mut stream =
             Stream::new(format, File::from(std::io::stdout().as_fd().try_clone_to_owned()?));

@@ -8,6 +8,7 @@ use std::process::{Child, ChildStdout, Stdio};
 use serde_json::Value;
 
 use crate::support::insn::{addresses, built, gaps, insn_trace, traced};
+use crate::support::lsp::Client;
 use crate::support::{damage, items, json, line_of, samples, tool};
 
 fn entries(lines: &[Value], symbol: &str) -> usize {
@@ -107,6 +108,16 @@ fn source_lines_come_with_their_inline_frames() {
     let lines = traced(&folder, "--start-at leaf --limit 12 --source -- ./calls");
     let inlined = lines.iter().find(|it| it["line"] == line("inlined line")).unwrap();
     assert_eq!((lines.len(), &inlined["frames"][1]["line"]), (12, &line("call of add").into()));
+}
+
+#[test]
+fn accesses_come_with_their_type_and_field() {
+    let lines = traced(built("calls"), "--start-at leaf --limit 6 --data-type -- ./calls");
+    let typed = lines.iter().map(|line| &line["data_type"]).filter(|it| !it.is_null());
+    let mut fields: Vec<_> =
+        typed.map(|it| (it["type"].as_str().unwrap(), it["field"].as_str().unwrap())).collect();
+    fields.dedup();
+    assert_eq!(fields, [("struct tally", "calls"), ("struct tally", "sum")]);
 }
 
 #[test]
@@ -218,4 +229,20 @@ fn the_program_runs_on_after_the_tracer_is_told_to_end() {
         std::thread::spawn(move || std::io::copy(&mut output, &mut std::io::sink()));
         tracer.wait().unwrap();
     });
+}
+
+#[test]
+fn the_editor_says_how_many_times_each_line_ran() {
+    let folder = built("calls");
+    let root = folder.path().canonicalize().unwrap();
+    insn_trace(&root, "--start-at main -o calls.trace -- ./calls").success();
+    let mut server = tool("ls", &root);
+    server.env("XDG_CACHE_HOME", root.join("cache"));
+    let (mut client, source) =
+        (Client::start(&mut server, &root, serde_json::json!({})), root.join("calls.c"));
+    client.open(&source);
+    for (marker, ending) in [("leaf line", "ran 38 times"), ("longjmp(way_out", "ran once")] {
+        let line = line_of(&source, marker) - 1;
+        client.until(|client| client.label(&source, line).is_some_and(|it| it.ends_with(ending)));
+    }
 }

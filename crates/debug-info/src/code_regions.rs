@@ -27,7 +27,6 @@ pub(crate) fn code_regions<'a>(files: impl Iterator<Item = &'a Elf>) -> Vec<(Fil
     }
     let mut regions = if marked.is_empty() { inferred } else { marked };
     regions.sort_by_key(|&(start, _)| start);
-    regions.dedup_by_key(|&mut (_, letter)| letter);
     regions
 }
 

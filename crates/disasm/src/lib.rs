@@ -77,3 +77,6 @@ pub fn disassembler_for(
         Arch::S390x => Some(Box::new(s390x::S390x::new()?)),
     }
 }
+
+#[cfg(test)]
+mod listing_tests;

@@ -133,6 +133,12 @@ impl Player<'_, '_> {
                     };
                     self.show(&stretch, Note { is_confirmed: is_straight, branch: Some(taken) })?;
                 }
+                // The return from an interrupt, whose entry is not recorded, interrupts no stretch.
+                Err(Cause::Privilege)
+                    if in_kernel(branch.from) && !in_kernel(branch.to) && branch != newest =>
+                {
+                    continue;
+                }
                 Err(cause) => self.gap(from, cause)?,
             }
             start = Some(branch.to);

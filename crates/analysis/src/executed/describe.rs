@@ -4,34 +4,87 @@ use std::path::Path;
 use std::sync::Arc;
 
 use heatline_base::{Arch, FileAddress, FxHashMap};
-use heatline_debug_info::{Neighbourhood, SourceFrame, Symbolizer, demangle};
+use heatline_debug_info::{Image, Neighbourhood, SourceFrame, Symbol, Symbolizer, demangle};
 use heatline_disasm::Disassembler;
 use heatline_execution::Block;
 use heatline_profile::Module;
+use heatline_type_inference::{Access, Inference, Unknown};
 
 use super::machine_code::Modules;
 use super::{InsnRequest, TracedFrame, TracedInstruction};
 use crate::code::Code;
-use crate::views::label;
+use crate::types::TypeSource;
+use crate::views::{access_or_unknown, label};
 use crate::{ListingFrame, SourceText, sources};
 
 /// A source file on this machine, and its text as it was compiled.
 type Located = (Arc<Path>, Option<Arc<SourceText>>);
-type MaybeSymbolizer<'a> = Option<Symbolizer<'a>>;
+
+/// Kept for the whole trace, since they remember the units that they have parsed.
+#[derive(Default)]
+struct Readers<'a> {
+    symbolizer: Option<Symbolizer<'a>>,
+    types: Option<Box<dyn TypeSource + 'a>>,
+}
 
 self_cell::self_cell! {
-    /// A symbolizer is kept, since it remembers the units that it has parsed.
-    struct Lines {
+    struct Opened {
         owner: Option<Arc<dyn Code>>,
         #[not_covariant]
-        dependent: MaybeSymbolizer,
+        dependent: Readers,
     }
 }
 
 struct Known {
     path: Arc<str>,
-    lines: Lines,
+    opened: Opened,
     disassembler: Option<Box<dyn Disassembler>>,
+    /// By the start of the function.
+    accesses: FxHashMap<FileAddress, Result<Vec<Access>, Unknown>>,
+}
+
+impl Known {
+    fn new(code: Option<Arc<dyn Code>>, block: &Block, request: &InsnRequest) -> Known {
+        let syntax = request.syntax.unwrap_or_default();
+        let disassembler = (code.as_ref().and_then(|code| code.disassembler(syntax)))
+            .or_else(|| heatline_disasm::disassembler(block.arch, syntax));
+        let opened = Opened::new(code, |code| {
+            let Some(code) = code else { return Readers::default() };
+            let info = code
+                .image()
+                .filter(|_| request.source || request.calls)
+                .and_then(Image::debug_info);
+            Readers {
+                symbolizer: info.map(|info| info.symbolizer()),
+                types: request.data_types.then(|| code.types()).flatten(),
+            }
+        });
+        Known {
+            path: block.module.path.as_str().into(),
+            opened,
+            disassembler,
+            accesses: FxHashMap::default(),
+        }
+    }
+
+    /// `None` for an instruction that touches no memory.
+    fn access(
+        &mut self,
+        bytes: &[u8],
+        address: FileAddress,
+        symbol: Option<Symbol<'_>>,
+    ) -> Option<Access> {
+        self.disassembler.as_mut()?.accesses_memory(bytes).then_some(())?;
+        let infer = || {
+            self.opened.with_dependent(|_, readers| {
+                let (types, symbol) =
+                    readers.types.as_ref().zip(symbol).ok_or(Unknown::NoDebugInfo)?;
+                types.accesses(&mut Inference::new(types.graph()), symbol)
+            })
+        };
+        let function = symbol.map_or(FileAddress(u64::MAX), |symbol| symbol.start);
+        Some(access_or_unknown(self.accesses.entry(function).or_insert_with(infer), address))
+    }
 }
 
 pub(super) struct Describer<'a> {
@@ -64,20 +117,9 @@ impl<'a> Describer<'a> {
 
     pub(super) fn describe(&mut self, block: &Block) -> Vec<TracedInstruction> {
         let Describer { request, known, names } = self;
-        let known = known.entry((block.module.clone(), block.arch)).or_insert_with(|| {
-            let code = names.modules.find(&block.module).code;
-            let syntax = request.syntax.filter(|_| !request.calls);
-            let disassembler = syntax.and_then(|syntax| {
-                let of_module = code.as_ref().and_then(|code| code.disassembler(syntax));
-                of_module.or_else(|| heatline_disasm::disassembler(block.arch, syntax))
-            });
-            let needs_lines = request.source || request.calls;
-            let lines = Lines::new(code, |code| {
-                Some(code.as_ref().filter(|_| needs_lines)?.image()?.debug_info()?.symbolizer())
-            });
-            Known { path: block.module.path.as_str().into(), lines, disassembler }
-        });
-        let code = known.lines.borrow_owner().clone();
+        let new = || Known::new(names.modules.find(&block.module).code, block, request);
+        let known = known.entry((block.module.clone(), block.arch)).or_insert_with(new);
+        let code = known.opened.borrow_owner().clone();
         let code = code.as_deref();
         // Code that was copied from the process goes by its runtime address.
         let shift = code
@@ -91,8 +133,8 @@ impl<'a> Describer<'a> {
                 located.and_then(|(code, address)| Some((code.symbol_at(address)?, address)));
             let name = symbol.map(|(symbol, _)| names.demangle(symbol.name));
             let frames = located.map(|(code, address)| {
-                known.lines.with_dependent_mut(|_, symbolizer| {
-                    let Some(symbolizer) = symbolizer else { return Vec::new() };
+                known.opened.with_dependent_mut(|_, readers| {
+                    let Some(symbolizer) = &mut readers.symbolizer else { return Vec::new() };
                     if code.image().is_some_and(|image| image.is_stub(address)) {
                         return Vec::new();
                     }
@@ -111,13 +153,20 @@ impl<'a> Describer<'a> {
                     )
                 })
             });
+            let printer =
+                known.disassembler.as_mut().filter(|_| request.syntax.is_some() && !request.calls);
+            let text = printer.map(|it| it.text(bytes, decoded_at, &labels));
+            let address = located.map_or(decoded_at, |(_, address)| address);
+            let access =
+                request.data_types.then(|| known.access(bytes, address, symbol.map(|it| it.0)));
             TracedInstruction {
                 ip: block.ip(index),
                 symbol: name,
                 offset: symbol.map(|(symbol, address)| address - symbol.start),
                 dso: known.path.clone(),
                 bytes: bytes.to_vec(),
-                text: known.disassembler.as_mut().map(|it| it.text(bytes, decoded_at, &labels)),
+                text,
+                access: access.flatten(),
                 frames: frames.unwrap_or_default(),
             }
         };

@@ -26,7 +26,7 @@ use self::session::Session;
 use crate::db::Db;
 use crate::files::{self, File};
 use crate::recording::{Origin, contents, open_perf_data};
-use crate::{Database, Error, Filter, ListingFrame, Result, Syntax, TimeRange};
+use crate::{Access, Database, Error, Filter, ListingFrame, Result, Syntax, TimeRange};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct InsnRequest {
@@ -81,6 +81,8 @@ pub struct TracedInstruction {
     pub dso: Arc<str>,
     pub bytes: Vec<u8>,
     pub text: Option<String>,
+    /// What it reads or writes, if that was asked for.
+    pub access: Option<Access>,
     /// Innermost first. Empty unless asked for.
     pub frames: Vec<TracedFrame>,
 }

@@ -297,12 +297,7 @@ fn list(
             ));
         }
         let memory = disassembler.accesses_memory(bytes);
-        let access = accesses.as_ref().filter(|_| memory).map(|found| match found {
-            Ok(all) => types::access_at(all, address)
-                .cloned()
-                .unwrap_or(unknown(address, Unknown::Undecodable)),
-            Err(why) => unknown(address, *why),
-        });
+        let access = accesses.as_ref().filter(|_| memory).map(|it| access_or_unknown(it, address));
         InstructionRow {
             address,
             text: disassembler.text(bytes, address, &labels),
@@ -321,9 +316,19 @@ fn list(
     Ok(FunctionListing { symbol: name, dso, start: symbol.start, instructions, sources })
 }
 
-fn unknown(address: FileAddress, why: Unknown) -> Access {
-    let target = Target::Unknown(why);
-    Access { address, size: 0, reads: false, writes: false, on_stack: false, target }
+/// What the instruction at `address` touches, given the accesses of its function.
+pub(crate) fn access_or_unknown(
+    accesses: &std::result::Result<Vec<Access>, Unknown>,
+    address: FileAddress,
+) -> Access {
+    let found = accesses
+        .as_ref()
+        .map_err(|why| *why)
+        .and_then(|all| types::access_at(all, address).ok_or(Unknown::Undecodable));
+    found.cloned().unwrap_or_else(|why| {
+        let target = Target::Unknown(why);
+        Access { address, size: 0, reads: false, writes: false, on_stack: false, target }
+    })
 }
 
 /// An address as an operand names it.

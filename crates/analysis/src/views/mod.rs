@@ -31,7 +31,7 @@ pub use focus::{CallSite, Calls, Edge, Focus, HotInstruction, InlinedCode};
 pub use functions::{SourceFunction, SourceLine, function_at};
 pub use heat::{Build, FileHeat, Heat, ThreadCost};
 pub use listing::{FunctionListing, InstructionRow, Listing, ListingFrame, ListingRequest};
-pub(crate) use listing::{label, named_symbols};
+pub(crate) use listing::{access_or_unknown, label, named_symbols};
 pub use overview::{EventCost, Overview};
 pub use places::{Columns, Place};
 pub use pprof::PprofExport;

@@ -54,7 +54,10 @@ impl Arm {
             }
             (Content::Thumb, [_, 0xe8..=0xff, ..]) => (&self.thumb, 1, 4),
             (Content::Thumb, _) => (&self.thumb, 1, 2),
-            (Content::Data, _) => (&[], 0, 4 - address.0 as usize % 4),
+            // The widest unit that is aligned and fits, as objdump groups data.
+            (Content::Data, _) => {
+                (&[], 0, 1 << address.0.trailing_zeros().min(code.len().clamp(1, 4).ilog2()))
+            }
         };
         let decode = |capstone: &Capstone| {
             let group = capstone.disasm_count(code, address.0, count as usize).ok()?;

@@ -56,6 +56,19 @@ fn flow(encoding: &[u8], address: FileAddress) -> Flow {
     }
 }
 
+impl S390x {
+    /// Since z14 a vector load or store may state its alignment, which capstone does not know.
+    fn describe(&self, encoding: &[u8], address: FileAddress) -> Option<Text> {
+        match *encoding {
+            [0xe7, a, b, c, hinted @ 0x10..=0xff, opcode @ (0x06 | 0x0e | 0x36 | 0x3e)] => {
+                let text = Text::first(&self.0, &[0xe7, a, b, c, hinted & 0xf, opcode], address)?;
+                Some(Text { operands: format!("{}, {}", text.operands, hinted >> 4), ..text })
+            }
+            _ => Text::first(&self.0, encoding, address),
+        }
+    }
+}
+
 impl Disassembler for S390x {
     fn decode(&mut self, code: &[u8], address: FileAddress) -> Instruction {
         let encoding = encoding(code);
@@ -71,7 +84,7 @@ impl Disassembler for S390x {
     fn text(&mut self, code: &[u8], address: FileAddress, labels: Labels<'_>) -> String {
         let encoding = encoding(code);
         let label = relative(encoding, address).and_then(labels);
-        match Text::first(&self.0, encoding, address) {
+        match self.describe(encoding, address) {
             Some(text) => text.finish(label),
             None => {
                 let value = encoding.iter().fold(0, |value, &byte| value << 8 | u64::from(byte));
@@ -90,7 +103,7 @@ impl Disassembler for S390x {
             "b", "nop", "sll", "srl", "sra", "sla", "vlgv", "vlvg", "vesl", "vesr", "verll", "cib",
         ];
         let encoding = encoding(code);
-        Text::first(&self.0, encoding, FileAddress(0)).is_some_and(|Text { mnemonic, operands }| {
+        self.describe(encoding, FileAddress(0)).is_some_and(|Text { mnemonic, operands }| {
             (operands.contains('(') || matches!(encoding, [0xc4 | 0xc6, ..]))
                 && !ONLY_COMPUTE.contains(&&*mnemonic)
                 && !ONLY_COMPUTING_STEMS.iter().any(|stem| mnemonic.starts_with(stem))

@@ -2,15 +2,19 @@
 
 use std::io::{self, Write};
 
-use heatline_analysis::{Call, InsnEvent, ListingFrame, Moment, Note, TracedInstruction};
+use heatline_analysis::{
+    Call, InsnEvent, InsnRequest, ListingFrame, Moment, Note, TracedInstruction,
+};
 use heatline_base::RuntimeAddress;
 use serde::Serialize;
 
 use super::{Format, Prefix, Suffixes, hex_bytes};
+use crate::json::{AccessKeys, access_keys};
 
 #[derive(Default)]
 pub struct Json {
     has_source: bool,
+    has_types: bool,
     prefix: Prefix,
     suffixes: Suffixes,
     /// How many samples with branch records have begun.
@@ -27,6 +31,8 @@ struct Instruction<'a> {
     bytes: Option<&'a str>,
     #[serde(flatten)]
     source: Option<Source<'a>>,
+    #[serde(flatten)]
+    access: Option<AccessKeys<'a>>,
     #[serde(flatten)]
     gap: Option<Gap<'a>>,
 }
@@ -70,8 +76,8 @@ struct Ended<'a> {
 }
 
 impl Json {
-    pub fn new(has_source: bool) -> Json {
-        Json { has_source, ..Json::default() }
+    pub fn new(request: &InsnRequest) -> Json {
+        Json { has_source: request.source, has_types: request.data_types, ..Json::default() }
     }
 }
 
@@ -92,8 +98,9 @@ impl Format for Json {
             .update(at, write_thread, |out| Ok(serde_json::to_writer(out, &at.time)?))?;
         match event {
             InsnEvent::Block { id, instructions } => {
-                self.suffixes
-                    .add(id, instructions, |out, it| instruction(out, it, self.has_source))?;
+                self.suffixes.add(id, instructions, |out, it| {
+                    instruction(out, it, self.has_source, self.has_types)
+                })?;
             }
             InsnEvent::Run { block, range, note: None } => {
                 self.suffixes.copy(out, prefix, block, range)
@@ -151,7 +158,12 @@ impl Format for Json {
     }
 }
 
-fn instruction(out: &mut Vec<u8>, it: &TracedInstruction, has_source: bool) -> io::Result<()> {
+fn instruction(
+    out: &mut Vec<u8>,
+    it: &TracedInstruction,
+    has_source: bool,
+    has_types: bool,
+) -> io::Result<()> {
     let (bytes, innermost) = (hex_bytes(&it.bytes), it.frames.first().map(|it| &it.frame));
     let source = has_source.then(|| Source {
         file: innermost.and_then(|it| it.file.as_deref()),
@@ -166,6 +178,7 @@ fn instruction(out: &mut Vec<u8>, it: &TracedInstruction, has_source: bool) -> i
         text: Some(it.text.as_ref().unwrap_or(&bytes)),
         bytes: Some(&bytes),
         source,
+        access: has_types.then(|| it.access.as_ref().map(access_keys).unwrap_or_default()),
         gap: None,
     };
     rest(out, row)

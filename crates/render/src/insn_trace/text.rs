@@ -9,7 +9,7 @@ use heatline_base::{FxHashMap, Id, Interner};
 
 use super::{Format, Prefix, Suffixes, hex_bytes};
 use crate::terminal::{BOLD, DIM, PATH};
-use crate::{Terminal, printable};
+use crate::{Terminal, access_remark, printable};
 
 /// Deeper calls show their depth as a number.
 const INDENT_LIMIT: usize = 48;
@@ -105,6 +105,18 @@ impl Text {
             match &it.text {
                 Some(text) => write!(out, "\t\t{}", terminal.paint(BOLD, printable(text)))?,
                 None => write!(out, " insn: {}", hex_bytes(&it.bytes))?,
+            }
+            if let Some(access) = &it.access {
+                let remark = access_remark(
+                    access,
+                    it.text.as_deref().unwrap_or_default(),
+                    terminal.width.map_or(usize::MAX, |_| 48),
+                );
+                write!(
+                    out,
+                    "\t{}",
+                    terminal.paint(PATH, format_args!("# {}", printable(&remark)))
+                )?;
             }
             writeln!(out)
         })

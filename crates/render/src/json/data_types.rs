@@ -105,7 +105,7 @@ fn used<T>(what: T, usage: &Usage) -> Used<'_, T> {
 
 /// The keys that an instruction has for its access.
 #[derive(Default, Serialize)]
-pub(super) struct AccessKeys<'a> {
+pub(crate) struct AccessKeys<'a> {
     data_type: Option<Touch<'a>>,
     untyped_because: Option<&'static str>,
     stack: Option<bool>,
@@ -124,7 +124,7 @@ struct Touch<'a> {
     width: u16,
 }
 
-pub(super) fn access_keys(access: &Access) -> AccessKeys<'_> {
+pub(crate) fn access_keys(access: &Access) -> AccessKeys<'_> {
     let (stack, width) = (Some(access.on_stack), access.size);
     let touch = match &access.target {
         Target::Unknown(why) => {

@@ -17,6 +17,7 @@ use serde::Serialize;
 pub use binaries::binaries;
 pub use comparison::{check, compared_annotation, compared_types, comparison};
 pub use data_types::data_types;
+pub(crate) use data_types::{AccessKeys, access_keys};
 pub use layout::layouts;
 pub use listing::listing;
 pub use programs::programs;

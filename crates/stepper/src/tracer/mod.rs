@@ -20,6 +20,9 @@ use self::spawn::Child;
 use self::stop::Stop;
 use crate::{Client, Error, Launch, Outcome, Record};
 
+/// Makes the CPU trap after each instruction.
+const TRAP_FLAG: u64 = 1 << 8;
+
 /// Runs a program to its end. It waits for any child of this process, so there must be no other.
 pub fn trace(launch: &Launch, client: &mut dyn Client) -> Result<Outcome, Error> {
     let child = Child::spawn(launch)?;
@@ -132,6 +135,10 @@ impl Tracer<'_> {
         let (Some(stop), Some(registers)) = (Stop::of(tracee, status), tracee.registers()) else {
             return;
         };
+        // After a `popf` the kernel takes the flag for the program's own, and would leave it set.
+        if registers.eflags & TRAP_FLAG != 0 {
+            tracee.set_flags(registers.eflags & !TRAP_FLAG);
+        }
         if stop != Stop::Stepped {
             self.follow_threads(tracee, stop, &registers);
         }
@@ -343,7 +350,6 @@ fn may_block_trap(tracee: Tracee, stop: Stop, registers: &user_regs_struct) -> b
 /// `pushf` shows the program the flag that makes it step, and `popf` would make that its own.
 fn hide_trap_flag(tracee: Tracee, before: Position, registers: &user_regs_struct) {
     const PUSHF: u8 = 0x9c;
-    const TRAP_FLAG: u64 = 1 << 8;
     if registers.rip == before.rip.wrapping_add(1)
         && registers.rsp < before.rsp
         && tracee.peek(before.rip).is_some_and(|word| word as u8 == PUSHF)

@@ -118,6 +118,11 @@ impl Tracee {
         }
     }
 
+    pub(super) fn set_flags(self, flags: u64) {
+        let _ =
+            self.command(libc::PTRACE_POKEUSER as _, offset_of!(user_regs_struct, eflags), flags);
+    }
+
     /// Uses the debug registers, which leave the program's memory as it is.
     pub(super) fn set_breakpoints(self, addresses: &[u64]) -> io::Result<()> {
         const CONTROL: usize = 7;

@@ -1,0 +1,59 @@
+//! Short listings on the architectures that capstone prints. The bytes are GNU as's.
+
+use heatline_base::{Arch, FileAddress};
+
+use crate::{Flow, Regions, Syntax, disassembler_for};
+
+/// Each instruction as its text, its kind of flow, and a star if it touches memory.
+fn list(arch: Arch, regions: &[(u64, u8)], code: &[u8]) -> Vec<String> {
+    let regions =
+        Regions(regions.iter().map(|&(start, letter)| (FileAddress(start), letter)).collect());
+    let mut disassembler = disassembler_for(arch, Syntax::Att, regions).unwrap();
+    let labels = |address: FileAddress| Some(format!("f+{}", address.0 - 0x100));
+    let instructions = disassembler.decode_all(code, FileAddress(0x100));
+    let row = |instruction: crate::Instruction| {
+        let code = &code[instruction.address.0 as usize - 0x100..];
+        let text = disassembler.text(code, instruction.address, &labels);
+        let flow = match instruction.flow {
+            Flow::Next | Flow::Invalid => String::new(),
+            flow => format!(" ; {}", format!("{flow:?}").split('(').next().unwrap()),
+        };
+        let star = if disassembler.accesses_memory(code) { " *" } else { "" };
+        text.split_whitespace().collect::<Vec<_>>().join(" ") + &flow + star
+    };
+    instructions.into_iter().map(row).collect()
+}
+
+#[test]
+fn thumb_data_and_arm_follow_the_regions() {
+    let thumb = b"\x10\xb1\x0c\xbf\x08\x68\x01\x20\x10\xbd\x00\xbf";
+    let code =
+        [&thumb[..], b"\x78\x56\x34\x12", b"\xfa\xff\xff\xfa\x1e\xff\x2f\x01\xfd\xff\xff\x1a"]
+            .concat();
+    let expected = [
+        "cbz r0, f+8 ; Branch",
+        "ite eq",
+        "ldreq r0, [r1] *",
+        "movne r0, #1",
+        "pop {r4, pc} ; Return *",
+        "nop",
+        ".word 0x12345678",
+        "blx f+0 ; Call",
+        "bxeq lr",
+        "bne f+20 ; Branch",
+    ];
+    assert_eq!(list(Arch::Arm, &[(0x100, b't'), (0x10c, b'd'), (0x110, b'a')], &code), expected);
+}
+
+#[test]
+fn s390x_branches_count_halfwords() {
+    let code = b"\xec\x28\x00\x06\x00\x7c\xc0\xe5\xff\xff\xff\xfd\x41\x20\x30\x08\xe7\x01\x30\x00\x40\x06\x07\xfe";
+    let expected = [
+        "cgije %r2, 0, f+12 ; Branch",
+        "brasl %r14, f+0 ; Call",
+        "la %r2, 8(%r3)",
+        "vl %v0, 0(%r1, %r3), 4 *",
+        "br %r14 ; Return",
+    ];
+    assert_eq!(list(Arch::S390x, &[], code), expected);
+}
