@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::{Duration, Instant};
 
+use heatline_debug_info::Elf;
 use serde_json::{Value, json};
 
 use crate::measure::workload;
@@ -122,9 +123,10 @@ fn megabytes(client: &Client) -> u64 {
 fn memory() {
     let folder = tempfile::tempdir().unwrap();
     let recording = folder.path().join("perf.data");
-    let record = |name: &str| std::fs::copy(workload(&format!("{name}.data")), &recording).unwrap();
+    let copies = ["c.dwarf.data", "c.flat.data", "bin/sql"].map(BuildCopy::of);
+    let record = |step: u64, build: u8| copies[step as usize % 2].write(&recording, build);
     let (source, lines) = hottest_source(&workload("c.fp.data"));
-    record("c.fp");
+    record(1, 0);
     let client = &mut start(&recording, &source).client;
     let mut row = |title: &str, steps: u64, step: &dyn Fn(&mut Client, u64)| {
         print!("| {title} |");
@@ -140,19 +142,41 @@ fn memory() {
         type_something(client, &source, lines, step);
         client.hints(&source);
     });
-    let record_again = |client: &mut Client, name: &str| {
+    let record_again = |client: &mut Client, step: u64, build: u8| {
         let detail =
             |client: &mut Client| client.request("heatline/status", Value::Null)["detail"].take();
         let before = detail(client);
-        record(name);
+        record(step, build);
         client.until(|client| detail(client) != before);
         client.request("textDocument/codeLens", document(&source));
         client.unread.clear();
     };
-    row("100 recordings of one build", 100, &|client, step| {
-        record_again(client, ["c.dwarf", "c.flat"][step as usize % 2]);
+    row("100 recordings of one build", 100, &|client, step| record_again(client, step, 0));
+    row("100 builds, each recorded", 100, &|client, step| {
+        let build = step as u8 + 1;
+        copies[2].write(&folder.path().join("sql"), build);
+        record_again(client, step, build);
     });
-    row("100 recordings, each of another build than the last", 100, &|client, step| {
-        record_again(client, ["c.fp", "c.flat"][step as usize % 2]);
-    });
+}
+
+/// A workload's file, from which copies are made that name other builds of SQLite.
+struct BuildCopy {
+    bytes: Vec<u8>,
+    build_ids: Vec<usize>,
+}
+
+impl BuildCopy {
+    fn of(name: &str) -> BuildCopy {
+        let [binary, bytes] = ["bin/sql", name].map(|it| std::fs::read(workload(it)).unwrap());
+        let id = Elf::parse("sql".as_ref(), binary.into()).unwrap().build_id.unwrap();
+        let build_ids =
+            (0..bytes.len()).filter(|&at| bytes[at..].starts_with(id.bytes())).collect();
+        BuildCopy { bytes, build_ids }
+    }
+
+    fn write(&self, path: &Path, build: u8) {
+        let mut bytes = self.bytes.clone();
+        self.build_ids.iter().for_each(|&at| bytes[at] ^= build);
+        std::fs::write(path, bytes).unwrap();
+    }
 }

@@ -5,6 +5,7 @@
 pub mod damage;
 pub mod insn;
 pub mod lsp;
+pub mod made_up;
 pub mod perf_writer;
 pub mod project;
 pub mod pt_writer;

@@ -8,7 +8,7 @@ use gimli::{DebugInfoOffset, EndianSlice, RunTimeEndian, SectionId};
 use heatline_base::{Endian, FileAddress, FxHashSet, parallel};
 
 use crate::split::Companions;
-use crate::{Elf, Symbolizer};
+use crate::{Checksums, Elf, Symbolizer};
 
 pub(crate) type Reader<'a> = EndianSlice<'a, RunTimeEndian>;
 pub(crate) type Dwarf<'a> = gimli::Dwarf<Reader<'a>>;
@@ -37,16 +37,28 @@ pub struct DebugInfo {
     unlisted: OnceLock<UnitRanges>,
     /// In this file, and in its supplement.
     unit_starts: [OnceLock<Vec<usize>>; 2],
+    checksums: OnceLock<Checksums>,
 }
 
 impl DebugInfo {
     pub(crate) fn new(elf: Arc<Elf>, companions: Companions) -> Option<DebugInfo> {
-        let (listed, unlisted, unit_starts) = Default::default();
-        elf.has_debug_info().then(|| DebugInfo { elf, companions, listed, unlisted, unit_starts })
+        let (listed, unlisted, unit_starts, checksums) = Default::default();
+        elf.has_debug_info().then(|| DebugInfo {
+            elf,
+            companions,
+            listed,
+            unlisted,
+            unit_starts,
+            checksums,
+        })
     }
 
     pub fn symbolizer(&self) -> Symbolizer<'_> {
         Symbolizer::new(self)
+    }
+
+    pub fn checksums(&self) -> &Checksums {
+        self.checksums.get_or_init(|| Checksums::read(self))
     }
 
     /// Unpacks what [`Self::symbolizer`] will read, on all cores.

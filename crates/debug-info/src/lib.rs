@@ -6,6 +6,7 @@
 
 mod bpf_object;
 mod call_frames;
+mod checksums;
 mod code_regions;
 mod compression;
 mod contexts;
@@ -30,6 +31,7 @@ mod types;
 
 pub use bpf_object::{CodeSection, Reference};
 pub use call_frames::{CallFrames, FrameSection};
+pub use checksums::Checksums;
 pub use data::{Data, DataPlace, Region, Relocated};
 pub use demangle::demangle;
 pub use dwarf::DebugInfo;

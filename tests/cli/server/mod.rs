@@ -9,15 +9,15 @@ mod sources;
 mod watching;
 
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::Command;
 use std::time::{Duration, SystemTime};
 
 use serde_json::{Value, json};
 
 use crate::support::lsp::Client;
-use crate::support::perf_writer::{EXACT, Event, PerfWriter, USER};
-use crate::support::{fixture, items, json, line_of, run, tool};
+use crate::support::made_up::recording;
+use crate::support::{fixture, line_of, run, tool};
 
 /// A copy of a fixture, under a name that needs escaping, with a cache of its own.
 struct Project {
@@ -87,27 +87,4 @@ impl Project {
             !run(Command::new("find").arg(self.cache()).arg("-name").arg(name)).stdout.is_empty()
         });
     }
-}
-
-/// A recording of `binary`, with one sample for each (event, thread, function, line).
-fn recording(binary: &Path, samples: &[(u64, u32, &str, u64)]) -> Vec<u8> {
-    const BASE: u64 = 0x1000_0000;
-    let mut writer = PerfWriter::new(&[
-        Event::clock(0),
-        Event { name: "page-faults", config: 2, ..Event::clock(0) },
-    ]);
-    for &(event, thread, function, line) in samples {
-        let arguments = ["-s", function, "--binary", binary.to_str().unwrap()];
-        let listing = json("annotate", binary.parent().unwrap(), &arguments);
-        let row = items(&listing["functions"][0]["instructions"])
-            .iter()
-            .find(|it| it["line"] == line + 1);
-        let address =
-            u64::from_str_radix(&row.unwrap()["address"].as_str().unwrap()[2..], 16).unwrap();
-        writer.event = event;
-        writer.comm(thread, &format!("worker{thread}"), true);
-        writer.mmap(thread, BASE..2 * BASE, 0, binary.to_str().unwrap());
-        writer.sample(thread, USER | EXACT, BASE + address);
-    }
-    writer.finish()
 }

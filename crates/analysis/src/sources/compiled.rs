@@ -5,9 +5,11 @@ use std::sync::Arc;
 
 use heatline_base::FxHashMap;
 use heatline_debug_info::Image;
+use md5::{Digest, Md5};
 
-use super::{SourceFile, SourceText, text};
+use super::{Owner, SourceFile, SourceText, text};
 use crate::db::Db;
+use crate::files::File;
 use crate::loaded::Loaded;
 use crate::{files, snapshots};
 
@@ -52,9 +54,23 @@ impl SourceFile {
         match build.and_then(|build| snapshots::source(db, build, &self.path)) {
             Some(kept) if Some(&kept) == text(db, &self.path).as_ref() => Compiled::OnDisk,
             Some(kept) => Compiled::Kept(kept),
-            None if self.is_stale(db) => Compiled::Lost,
+            None if self.is_stale(db, image) => Compiled::Lost,
             None => Compiled::OnDisk,
         }
+    }
+
+    /// gcc and rustc write no checksums, and then the dates are all there is to go by.
+    fn is_stale(&self, db: &dyn Db, image: Option<&Image>) -> bool {
+        let is_newer = self.built.is_some() && files::modified(db, &self.path) > self.built;
+        let is_in_doubt = is_newer || self.is_moved && self.owner == Owner::User;
+        let by_checksum = || {
+            let checksums = image.filter(|_| is_in_doubt)?.debug_info()?.checksums();
+            let name = self.path.file_name()?.as_encoded_bytes();
+            let digests =
+                checksums.cover(name).then(|| digests(db, files::file(db, &self.path)))??;
+            Some(!digests.iter().any(|digest| checksums.contain(digest)))
+        };
+        by_checksum().unwrap_or(is_newer)
     }
 
     /// `None` if the file is missing, or has changed and left no snapshot.
@@ -70,4 +86,12 @@ impl SourceFile {
             Compiled::Lost => None,
         }
     }
+}
+
+/// Of the file as it is, and as it was if a checkout gave it CRLF or a byte order mark.
+#[salsa::tracked(returns(copy))]
+fn digests(db: &dyn Db, file: File) -> Option<[[u8; 16]; 2]> {
+    let bytes = files::read(db, file.path(db)).ok()?;
+    let plain = SourceText::new(&bytes).as_str().replace("\r\n", "\n");
+    Some([Md5::digest(&bytes).into(), Md5::digest(plain).into()])
 }

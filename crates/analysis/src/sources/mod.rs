@@ -33,6 +33,8 @@ pub(crate) struct SourceFile {
     binary: Option<PathBuf>,
     /// A text newer than this is not the one that was compiled.
     built: Option<SystemTime>,
+    /// It was found elsewhere than it was compiled, so its date says little.
+    is_moved: bool,
     quoted: Option<quoted::Quotation>,
 }
 
@@ -42,13 +44,6 @@ pub(crate) enum Owner {
     User,
     Dependency,
     System,
-}
-
-impl SourceFile {
-    /// gcc writes no checksum of its sources, so the dates are all there is to go by.
-    fn is_stale(&self, db: &dyn Db) -> bool {
-        self.built.is_some() && files::modified(db, &self.path) > self.built
-    }
 }
 
 /// Finds each of the `recorded` paths, which come with the binary that names them. `folders` are
@@ -116,7 +111,8 @@ pub(crate) fn locate(
         let path = found[index].as_ref().unwrap_or(&built[index]);
         let id = paths.intern(path.clone()).index();
         if id == files.len() {
-            let slack = if *path == built[index] { Duration::ZERO } else { COPY_SLACK };
+            let is_moved = *path != built[index];
+            let slack = if is_moved { COPY_SLACK } else { Duration::ZERO };
             // Packages keep their own dates, which say nothing about edits.
             let binary =
                 recorded[index].1.filter(|_| owners[index] == Owner::User && !is_undated[index]);
@@ -128,6 +124,7 @@ pub(crate) fn locate(
                 owner: owners[index],
                 binary,
                 built,
+                is_moved,
                 quoted: None,
             });
         }
