@@ -8,10 +8,12 @@ mod instructions;
 mod lines;
 mod measure;
 mod server;
+mod trace;
 
 const SUITES: &[(&str, fn())] = &[
     // One line for each suite.
     ("lines", lines::run),
+    ("trace", trace::run),
     ("instructions", instructions::run),
     ("flame", flame::run),
     ("merge", flame::merge),

@@ -17,3 +17,4 @@ mod merging;
 mod recording;
 mod server;
 mod stepping;
+mod trace;

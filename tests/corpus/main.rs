@@ -13,6 +13,7 @@ mod perf_data;
 mod pprof;
 mod record;
 mod server;
+mod trace;
 mod workloads;
 
 fn main() {
@@ -23,6 +24,7 @@ fn main() {
         server::tests(),
         pprof::tests(),
         record::tests(),
+        trace::tests(),
         workloads::tests(),
     ];
     let tests = suites.into_iter().flatten().collect();

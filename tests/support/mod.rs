@@ -9,6 +9,7 @@ pub mod made_up;
 pub mod perf_writer;
 pub mod project;
 pub mod pt_writer;
+pub mod trace_text;
 
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};

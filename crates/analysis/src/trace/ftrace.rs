@@ -5,7 +5,7 @@ use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 
 use heatline_base::{FxHashMap, FxHashSet};
-use heatline_trace_dat::{Common, Format, ReadAt, Record, Records, Style, TraceDat};
+use heatline_trace_dat::{Common, Format, ReadAt, Record, Records, Style, TraceDat, Warning};
 
 use super::event::{Call, Entered, Frame, Phase, Return, TraceEvent};
 use super::filter::Judge;
@@ -122,6 +122,7 @@ pub(super) fn walk(
     while walk.step(&mut records)? {}
 
     let mut seen = FxHashSet::default();
+    seen.extend(dat.warnings.contains(&Warning::IndexLost).then(|| Warning::CutShort.to_string()));
     let mut warnings: Vec<_> = (dat.warnings.iter().chain(records.warnings()))
         .map(ToString::to_string)
         .filter(|warning| seen.insert(warning.clone()))

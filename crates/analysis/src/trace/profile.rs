@@ -60,9 +60,13 @@ pub(crate) fn read_profile(
     }
 
     let symbols = &trace.kernel().symbols;
-    let anchor = ["_stext", "_text"].into_iter().find_map(|name| {
-        Some(Anchor { symbol: name.into(), address: RuntimeAddress(symbols.address_of(name)?) })
-    });
+    let in_core = walked.functions.iter().filter(|it| it.module.is_none());
+    let anchor = ["_stext", "_text"]
+        .into_iter()
+        .chain(in_core.filter_map(|it| it.name.as_deref()))
+        .find_map(|name| {
+            Some(Anchor { symbol: name.into(), address: RuntimeAddress(symbols.address_of(name)?) })
+        });
     for function in &walked.functions {
         let (kind, path) = match &function.module {
             Some(name) => {

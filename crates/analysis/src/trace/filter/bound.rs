@@ -29,6 +29,8 @@ pub(super) enum Place {
     Thread,
     Cpu,
     Comm,
+    Flags,
+    PreemptCount,
 }
 
 pub(super) enum Bound<'a> {
@@ -94,6 +96,10 @@ impl<'a> Subject<'a> {
             let fields = self.format.into_iter().flat_map(Format::all_fields);
             places.extend(fields.map(|field| (field.name.clone(), Place::Field(field.clone()))));
         }
+        places.extend(
+            [("common_flags", Place::Flags), ("common_preempt_count", Place::PreemptCount)]
+                .map(named),
+        );
         places.extend(["common_pid", "pid", "tid"].map(|name| named((name, Place::Thread))));
         places.extend(
             [
@@ -160,17 +166,35 @@ impl<'a> Subject<'a> {
             .or((operand == "NULL").then_some(0))
     }
 
+    /// A stack belongs to the event before it, unless the condition asks about stacks.
+    pub(super) fn follows_last_event(self, condition: &Condition) -> bool {
+        self.format.is_some_and(|it| it.system == "ftrace" && it.name.ends_with("_stack"))
+            && !self.is_named_in(condition)
+    }
+
+    /// Whether any pattern in the condition matches.
+    pub(super) fn is_named_in(self, condition: &Condition) -> bool {
+        match condition {
+            Condition::All(parts) | Condition::Any(parts) => {
+                parts.iter().any(|it| self.is_named_in(it))
+            }
+            Condition::Not(inner) => self.is_named_in(inner),
+            Condition::Subject(pattern) => self.names().iter().any(|it| pattern.regex.is_match(it)),
+            Condition::Function(pattern) => {
+                self.function.is_some_and(|it| pattern.regex.is_match(&it.label()))
+            }
+            Condition::Compare(_) => false,
+        }
+    }
+
     pub(super) fn bind<'c>(self, condition: &'c Condition) -> Bound<'c> {
         let each = |parts: &'c [Condition]| parts.iter().map(|part| self.bind(part)).collect();
         match condition {
             Condition::All(parts) => Bound::All(each(parts)),
             Condition::Any(parts) => Bound::Any(each(parts)),
             Condition::Not(inner) => Bound::Not(self.bind(inner).into()),
-            Condition::Subject(pattern) => {
-                Bound::Always(self.names().iter().any(|it| pattern.regex.is_match(it)))
-            }
-            Condition::Function(pattern) => {
-                Bound::Always(self.function.is_some_and(|it| pattern.regex.is_match(&it.label())))
+            Condition::Subject(_) | Condition::Function(_) => {
+                Bound::Always(self.is_named_in(condition))
             }
             Condition::Compare(comparison) => match self.place(&comparison.field) {
                 Some(place) => Bound::Compare(
@@ -232,7 +256,11 @@ fn compare(
     };
     let call = event.call.as_ref();
     let value = match place {
-        Place::Field(field) if !field.is_scalar() => return by_text(field.text(event.record)?),
+        Place::Field(field) if !field.is_scalar() => {
+            // A marker ends with a line end, which nobody would type in a filter.
+            let text = field.text(event.record)?;
+            return by_text(text.strip_suffix(b"\n").unwrap_or(text));
+        }
         Place::Comm => return by_text(event.comm.as_bytes()),
         Place::Function => return by_text(call?.function.name.as_ref()?.as_bytes()),
         Place::Caller => return by_text(call?.caller()?),
@@ -249,6 +277,8 @@ fn compare(
         Place::Duration => Value::Unsigned(call?.returned?.duration),
         Place::Depth => Value::Signed(call?.frame.depth.into()),
         Place::Thread => Value::Signed(event.common.tid.into()),
+        Place::Flags => Value::Unsigned(event.common.flags.into()),
+        Place::PreemptCount => Value::Unsigned(event.common.preempt_count.into()),
         Place::Cpu => Value::Unsigned(event.cpu.into()),
     };
     match (&comparison.operator, value, operand) {

@@ -92,7 +92,7 @@ impl Doubt<'_> {
                 (pattern, subject.function.iter().map(|it| it.label()).collect())
             }
             Name::Compared(comparison) => {
-                return self.scope.iter().all(|it| subject.is_in(it))
+                return self.scope.iter().all(|it| subject.is_named_in(it))
                     && self.is_compared_in(subject, comparison);
             }
         };
@@ -155,12 +155,5 @@ impl Doubt<'_> {
             Some(nearest) => format!("{problem}; the nearest is '{nearest}'"),
             None => problem,
         })
-    }
-}
-
-impl Subject<'_> {
-    fn is_in(self, scope: &Condition) -> bool {
-        use super::bound::Bound::{Always, Any};
-        matches!(self.bind(scope), Any(parts) if parts.iter().any(|it| matches!(it, Always(true))))
     }
 }

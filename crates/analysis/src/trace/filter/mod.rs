@@ -62,7 +62,7 @@ impl Sieve {
     }
 
     pub(super) fn judge(&self) -> Judge<'_> {
-        Judge { sieve: Some(self).filter(|_| !self.is_empty), bindings: FxHashMap::default() }
+        Judge { sieve: Some(self).filter(|_| !self.is_empty), ..Judge::default() }
     }
 
     fn allows_place(&self, event: &TraceEvent<'_>) -> bool {
@@ -104,7 +104,10 @@ fn binding_key(event: &TraceEvent<'_>) -> BindingKey {
 #[derive(Default)]
 pub(super) struct Judge<'a> {
     sieve: Option<&'a Sieve>,
-    bindings: FxHashMap<BindingKey, Bound<'a>>,
+    /// `None` for events that go with the one before.
+    bindings: FxHashMap<BindingKey, Option<Bound<'a>>>,
+    /// By instance and CPU.
+    last_verdicts: FxHashMap<(usize, u32), Option<bool>>,
 }
 
 impl Judge<'_> {
@@ -116,10 +119,14 @@ impl Judge<'_> {
     /// `None` at the entry of a call if that depends on how it returns.
     pub(super) fn verdict(&mut self, event: &TraceEvent<'_>) -> Option<bool> {
         let Some(sieve) = self.sieve else { return Some(true) };
+        let last = self.last_verdicts.entry((event.instance, event.cpu)).or_insert(Some(false));
+        let (subject, condition) = (Subject::of(event), &sieve.condition);
+        let bind = || (!subject.follows_last_event(condition)).then(|| subject.bind(condition));
         if !sieve.allows_place(event) {
-            return Some(false);
+            *last = Some(false);
+        } else if let Some(bound) = self.bindings.entry(binding_key(event)).or_insert_with(bind) {
+            *last = bound.holds(event);
         }
-        let bind = || Subject::of(event).bind(&sieve.condition);
-        self.bindings.entry(binding_key(event)).or_insert_with(bind).holds(event)
+        *last
     }
 }
