@@ -3,6 +3,7 @@
 //! `cargo bench --bench peers [SUITE…]`. `HEATLINE_WORKLOADS` names what `benches/workloads/make`
 //! made, and the peers are found on `PATH`. A comparison whose input is absent says so.
 
+mod btf;
 mod flame;
 mod instructions;
 mod lines;
@@ -13,6 +14,7 @@ mod trace;
 const SUITES: &[(&str, fn())] = &[
     // One line for each suite.
     ("lines", lines::run),
+    ("btf", btf::run),
     ("trace", trace::run),
     ("instructions", instructions::run),
     ("flame", flame::run),

@@ -5,6 +5,8 @@ mod support;
 
 mod aarch64;
 mod bad_input;
+mod bpf;
+mod btf;
 mod comparing;
 mod costs;
 mod damage;

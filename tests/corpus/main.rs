@@ -7,6 +7,8 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod bpf;
+mod btf;
 mod instructions;
 mod needs;
 mod perf_data;
@@ -19,6 +21,8 @@ mod workloads;
 fn main() {
     let suites = [
         // One line for each module.
+        btf::tests(),
+        bpf::tests(),
         instructions::tests(),
         perf_data::tests(),
         server::tests(),

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use heatline_base::Bytes;
 use heatline_btf::{Btf, is_btf, is_split};
-use heatline_debug_info::Elf;
+use heatline_debug_info::{Elf, unpack_file};
 use heatline_perf_data::Features;
 
 use crate::db::Db;
@@ -115,6 +115,9 @@ fn stored(db: &dyn Db, file: File) -> Result<Contents> {
         return in_perf_data(db, file);
     }
     let bytes = contents(db, file)?;
+    // Distributions compress their modules.
+    let unpacked = unpack_file(&bytes).transpose().map_err(|error| Error::in_file(path, error))?;
+    let bytes = unpacked.map_or(bytes, Bytes::from);
     Ok(Contents::One(match &bytes[..] {
         _ if is_btf(&bytes) => Stored { btf: bytes, ..Stored::default() },
         [0x7f, b'E', b'L', b'F', ..] => {
@@ -160,7 +163,7 @@ fn in_perf_data(db: &dyn Db, file: File) -> Result<Contents> {
 /// As in `/sys/kernel/btf`, or at the top of the tree that a module was built or installed in.
 fn kernel_beside(db: &dyn Db, module: &Path) -> Option<File> {
     let module = std::path::absolute(module).ok()?;
-    let levels = if module.extension().is_some_and(|it| it == "ko") { usize::MAX } else { 1 };
+    let levels = if module.file_name()?.to_str()?.contains(".ko") { usize::MAX } else { 1 };
     let names = |folder: &Path| ["vmlinux", "vmlinux.btf"].map(|name| folder.join(name));
     let found: PathBuf = (module.ancestors().skip(1).take(levels).flat_map(names))
         .find(|path| *path != module && path.is_file())?;

@@ -4,10 +4,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use heatline_base::{Cursor, RuntimeAddress, text_until_nul};
-use heatline_btf::Btf;
 use heatline_btf::ext::{FunctionInfo, LineInfo};
+use heatline_btf::{Btf, TypeId};
 
 use crate::{Function, Line, Loaded, Program, Tag, kinds};
+
+/// The kernel registers its own BTF before any other.
+const KERNEL_BTF_ID: u32 = 1;
 
 /// The arrays that the struct points to, in the order of perf's bits for them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -125,6 +128,7 @@ impl<'a> ProgramInfo<'a> {
                 // A bit field, so at either end of its word.
                 is_gpl_compatible: self.u32(84) != 0,
                 btf_id: self.btf_id(),
+                traced: (self.u32(220) == KERNEL_BTF_ID).then(|| TypeId(self.u32(224))),
                 xlated_size: self.u32(20),
                 jited_size: self.u32(16),
                 locked_memory: None,

@@ -35,6 +35,8 @@ pub struct Loaded {
     pub uid: u32,
     pub is_gpl_compatible: bool,
     pub btf_id: Option<u32>,
+    /// The function or tracepoint in the kernel's own BTF that it is attached to.
+    pub traced: Option<TypeId>,
     pub xlated_size: u32,
     pub jited_size: u32,
     pub locked_memory: Option<u64>,

@@ -47,7 +47,7 @@ pub(crate) fn decoder(packed: &[u8]) -> Option<impl Read> {
 }
 
 /// `None` for a file that is not compressed.
-pub(crate) fn unpack_file(packed: &[u8]) -> Option<io::Result<Vec<u8>>> {
+pub fn unpack_file(packed: &[u8]) -> Option<io::Result<Vec<u8>>> {
     let mut unpacked = Vec::new();
     Some(decoder(packed)?.read_to_end(&mut unpacked).map(|_| unpacked))
 }

@@ -32,6 +32,7 @@ mod types;
 pub use bpf_object::{CodeSection, Reference};
 pub use call_frames::{CallFrames, FrameSection};
 pub use checksums::Checksums;
+pub use compression::unpack_file;
 pub use data::{Data, DataPlace, Region, Relocated};
 pub use demangle::demangle;
 pub use dwarf::DebugInfo;

@@ -25,6 +25,14 @@ impl dyn TypeGraph + '_ {
         self.name(id)
     }
 
+    fn unqualified(&self, id: TypeId) -> &Kind {
+        let chain = std::iter::successors(Some(&self.get(id).kind), |kind| match kind {
+            Kind::Qualified { inner, .. } => Some(&self.get(*inner).kind),
+            _ => None,
+        });
+        chain.take(MAX_DEPTH).last().unwrap_or(&Kind::Unknown)
+    }
+
     /// C's declarators read from the inside out, so `inner` grows as the type is unwrapped.
     fn declare(&self, id: TypeId, inner: String, fuel: &mut usize) -> String {
         let Some(left) = fuel.checked_sub(1) else { return "…".to_owned() };
@@ -50,7 +58,7 @@ impl dyn TypeGraph + '_ {
                 }
                 self.declare(*element, format!("{}[{count}]", grouped(inner)), fuel)
             }
-            Kind::Qualified { qualifier, inner: target } => match self.get(*target).kind {
+            Kind::Qualified { qualifier, inner: target } => match *self.unqualified(*target) {
                 _ if qualifier.is_empty() => self.declare(*target, inner, fuel),
                 Kind::Array { .. } => self.declare(*target, inner, fuel),
                 Kind::Pointer { .. } => {

@@ -8,9 +8,12 @@ use heatline_debug_info::{SourceFrame, Symbol};
 use heatline_profile::{Module, ModuleKind};
 
 use super::recorded_programs;
-use crate::code::Code;
+use super::types::BpfTypes;
+use crate::code::{Code, Lack, kernel_btf};
 use crate::db::Db;
 use crate::recording::Origin;
+use crate::types::TypeSource;
+use heatline_btf::Btf;
 
 pub(crate) struct BpfCode {
     pub(crate) program: Arc<Program>,
@@ -18,6 +21,7 @@ pub(crate) struct BpfCode {
     /// As the kernel announced it, which for a main function may have the program's tag.
     pub(crate) name: String,
     pub(crate) arch: Option<Arch>,
+    pub(crate) kernel_btf: Option<Arc<Btf>>,
 }
 
 /// `None` unless the module is a BPF function that its recording describes.
@@ -29,7 +33,13 @@ pub(crate) fn find(db: &dyn Db, module: &Module, origin: &Origin) -> Option<BpfC
     let program = recorded.by_id.get(&id)?.clone();
     let index =
         program.functions.iter().position(|it| (it.address, it.size) == (Some(start), length))?;
-    Some(BpfCode { program, index, name: module.path.clone(), arch: recorded.arch })
+    Some(BpfCode {
+        program,
+        index,
+        name: module.path.clone(),
+        arch: recorded.arch,
+        kernel_btf: kernel_btf(db, origin),
+    })
 }
 
 impl BpfCode {
@@ -77,6 +87,15 @@ impl Code for BpfCode {
         };
         let frames = addresses.iter().map(|address| frame(address).into_iter().collect());
         (!self.function().lines.is_empty()).then(|| frames.collect())
+    }
+
+    fn types(&self) -> Option<Box<dyn TypeSource + '_>> {
+        Some(Box::new(BpfTypes::new(self)?))
+    }
+
+    fn remedy(&self, lack: Lack) -> Option<String> {
+        matches!(lack, Lack::Lines)
+            .then(|| "no source lines; compile the BPF program with -g".into())
     }
 
     fn bpf_program(&self) -> Option<&Program> {

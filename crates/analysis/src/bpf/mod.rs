@@ -1,6 +1,9 @@
 //! The BPF programs that a recording describes.
 
 pub(crate) mod code;
+mod graph;
+mod lookups;
+mod types;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;

@@ -123,7 +123,13 @@ impl Database {
                 }
                 if let Some(syntax) = request.jit {
                     let name = function.symbol.clone();
-                    let code = BpfCode { program: program.clone(), index, name, arch: *arch };
+                    let code = BpfCode {
+                        program: program.clone(),
+                        index,
+                        name,
+                        arch: *arch,
+                        kernel_btf: None,
+                    };
                     row.jit = program_code::jit(&code, syntax, kernel.as_ref())?;
                 }
             }
