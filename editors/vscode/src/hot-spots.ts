@@ -47,7 +47,7 @@ export function createHotSpots(server: Server): vscode.Disposable {
     view,
     changed,
     server.onStatus((status) => {
-      view.message = status.state === "empty" || status.state === "error" ? status.detail : undefined;
+      view.message = status.state === "error" ? status.detail : undefined;
       changed.fire();
     }),
     // Edits move the lines that the items lead to.

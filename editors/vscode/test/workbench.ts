@@ -92,9 +92,19 @@ export class Workbench {
 
   /** Runs one of the extension's commands from the palette. */
   async command(title: string): Promise<void> {
-    await this.page.keyboard.press("F1");
-    await this.page.locator(".quick-input-box input").fill(`>Heatline: ${title}`);
-    await this.choice(`Heatline: ${title}`).click();
+    const entry = this.choice(`Heatline: ${title}`);
+    // An open palette does not notice commands that arrive later, and closes when something else takes the focus.
+    const attempt = async () => {
+      await this.page.keyboard.press("F1");
+      await this.page.locator(".quick-input-box input").fill(`>Heatline: ${title}`, { timeout: 5000 });
+      await entry.waitFor({ timeout: 5000 });
+      return true;
+    };
+    await eventually(
+      () => attempt().catch(() => this.page.keyboard.press("Escape")),
+      () => `The palette lacks "${title}"`,
+    );
+    await entry.click();
   }
 
   flameFrame(name: RegExp): Locator {

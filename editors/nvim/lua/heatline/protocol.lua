@@ -46,5 +46,5 @@
 
 ---@class heatline.Run
 ---@field title string
----@field argv? string[]
+---@field argv string[]|vim.NIL
 ---@field cwd string

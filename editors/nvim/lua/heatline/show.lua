@@ -57,8 +57,9 @@ end
 
 ---@param content heatline.Run
 function kinds.run(client, content)
-  if content.argv then
-    return require("heatline.terminal").run(content)
+  local argv = content.argv
+  if type(argv) == "table" then
+    return require("heatline.terminal").run(argv, content.cwd)
   end
   vim.ui.input({ prompt = "Command to record: ", completion = "shellcmdline" }, function(value)
     if value and value ~= "" then

@@ -7,8 +7,9 @@ local HEIGHT = 12
 ---@type { buffer: integer, job: integer }?
 local last
 
----@param content heatline.Run
-function M.run(content)
+---@param argv string[]
+---@param cwd string
+function M.run(argv, cwd)
   if last and vim.fn.jobwait({ last.job }, 0)[1] == -1 then
     return vim.notify("heatline: a recording is still running", vim.log.levels.WARN)
   end
@@ -18,7 +19,7 @@ function M.run(content)
   local buffer = api.nvim_create_buf(false, true)
   local window = api.nvim_open_win(buffer, false, { split = "below", win = -1, height = HEIGHT })
   api.nvim_win_call(window, function()
-    last = { buffer = buffer, job = vim.fn.jobstart(content.argv, { term = true, cwd = content.cwd }) }
+    last = { buffer = buffer, job = vim.fn.jobstart(argv, { term = true, cwd = cwd }) }
     -- A terminal follows its output only while its cursor is on the last line.
     vim.cmd("normal! G")
   end)
