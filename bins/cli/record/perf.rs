@@ -101,7 +101,9 @@ impl Perf {
 
     pub(super) fn options(&self, settings: &Settings, program: Option<Program>) -> Vec<String> {
         let can_unwind = cfg!(any(target_arch = "x86_64", target_arch = "aarch64"));
-        let walks_frames = program.is_some_and(|it| it.keeps_frame_pointers) || !can_unwind;
+        // Threads block in the C library, where frame pointers lose the caller.
+        let walks_frames =
+            program.is_some_and(|it| it.keeps_frame_pointers) && !settings.off_cpu || !can_unwind;
         let call_graph = settings.call_graph.unwrap_or(if walks_frames {
             CallGraph::Fp
         } else {
@@ -127,9 +129,15 @@ impl Perf {
             }
         }
         options += if settings.off_cpu { " --switch-events" } else { "" };
-        let event = settings.event.as_deref().or((!has_counters()).then_some("cpu-clock"));
+        let default_event = match has_counters() {
+            true => settings.off_cpu.then_some("cycles"),
+            false => Some("cpu-clock"),
+        };
+        // Switch records have times but no stacks, which come from sampling each switch.
+        let switches = settings.off_cpu.then_some("context-switches/period=1/");
+        let events = settings.event.as_deref().or(default_event).into_iter().chain(switches);
         let options =
-            options.split(' ').map(str::to_owned).chain(event.map(|it| format!("--event={it}")));
+            options.split(' ').map(str::to_owned).chain(events.map(|it| format!("--event={it}")));
         options.chain(settings.perf_arg.clone()).collect()
     }
 

@@ -23,6 +23,10 @@ impl<'a> Merger<'a> {
         Merger { all: Recorded::default(), files: 0, by_thread, warnings: FxIndexMap::default() }
     }
 
+    pub(crate) fn so_far(&self) -> &Recorded {
+        &self.all
+    }
+
     pub(crate) fn add(&mut self, path: &'a Path, mut profile: Profile, origin: Origin) {
         self.files += 1;
         for warning in profile.warnings.drain(..) {
@@ -156,4 +160,65 @@ fn mixed_builds(profile: &Profile) -> impl Iterator<Item = String> {
             ids.len()
         )
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use heatline_base::{BuildId, Cost, FileOffset, RuntimeAddress, Task};
+    use heatline_profile::{Anchor, Entry, Machine, Stack, StackEnd, Unit};
+
+    use super::*;
+    use crate::{Config, Database, files};
+
+    /// One sample in the kernel and one in a program, on a host where both lie somewhere else.
+    fn run_on(host: u64) -> Profile {
+        let address = RuntimeAddress(0xffff_8000_0000_0000 + (host << 21));
+        let kernel =
+            ModuleKind::Kernel { anchor: Some(Anchor { symbol: "_text".into(), address }) };
+        let mut profile = Profile::default();
+        let event = profile.add_distinct_event("cycles", Unit::Count);
+        let thread = profile.threads.intern(Thread::new(host as i32, host as i32, "app".into()));
+        let stack = profile.stacks.intern(Stack { callers: [].into(), end: StackEnd::NotRecorded });
+        for (id, kind, start) in [(1, kernel, address.0), (2, ModuleKind::File, 0)] {
+            let module =
+                Module { kind, path: format!("/srv/{host}/{id}"), build_id: BuildId::new(&[id]) };
+            let module = profile.modules.intern(module);
+            let leaf =
+                profile.locations.intern(Location { module, offset: FileOffset(start + 0x40) });
+            profile.add(
+                Entry { leaf, stack, event, thread, cpu: None, skids: false },
+                Cost::sample(1),
+            );
+        }
+        profile
+    }
+
+    fn merged(by_thread: bool) -> Profile {
+        let (db, path) =
+            (Database::new(Config::default(), Task::default()), Path::new("perf.data"));
+        let mut merger = Merger::new(by_thread);
+        for host in 1..=100 {
+            let machine = Machine { host_name: Some(format!("web{host}")), ..Machine::default() };
+            merger.add(path, run_on(host), Origin::new(&db, files::file(&db, path), machine));
+        }
+        merger.finish().profile
+    }
+
+    #[test]
+    fn a_hundred_hosts_take_the_room_of_one() {
+        let profile = merged(false);
+        assert_eq!(
+            [profile.modules.len(), profile.locations.len(), profile.threads.len()],
+            [2, 2, 1]
+        );
+        assert_eq!(profile.costs.values().map(|cost| cost.samples).collect::<Vec<_>>(), [100, 100]);
+        assert_eq!(profile.warnings, [""; 0]);
+    }
+
+    #[test]
+    fn hosts_are_labels_when_asked_for() {
+        let profile = merged(true);
+        assert_eq!(profile.costs.len(), 200);
+        assert_eq!(profile.threads.values().last().unwrap().labels[0].value.to_string(), "web100");
+    }
 }

@@ -8,7 +8,7 @@ use std::time::SystemTime;
 use heatline_base::Bytes;
 use heatline_perf_data::PerfData;
 use heatline_profile::perf::{Timeline, fold};
-use heatline_profile::{Machine, Profile, UnwindInfo};
+use heatline_profile::{Machine, Module, Profile, UnwindInfo};
 
 use crate::code::{self, Clues, kernel};
 use crate::db::Db;
@@ -60,13 +60,13 @@ impl Origin {
 pub(crate) fn recorded<'db>(db: &'db dyn Db, recordings: Recordings<'db>) -> Result<Recorded> {
     let (files, time) = (recordings.files(db), recordings.time(db).as_ref());
     if let [file] = files[..] {
-        let (profile, origin) = read_profile(db, file, time)?;
+        let (profile, origin) = read_profile(db, file, time, &Recorded::default())?;
         let origins = std::iter::repeat_n(Arc::new(origin), profile.modules.len()).collect();
         return Ok(Recorded { runs: vec![1; profile.events.len()], profile, origins });
     }
     let mut merger = Merger::new(recordings.by_thread(db));
     for &file in files {
-        let (profile, origin) = read_profile(db, file, time)?;
+        let (profile, origin) = read_profile(db, file, time, merger.so_far())?;
         merger.add(file.path(db), profile, origin);
     }
     Ok(merger.finish())
@@ -80,28 +80,43 @@ struct Kind {
 
 pub(crate) type Reader = fn(&dyn Db, File, Option<&TimeRange>) -> Result<(Profile, Origin)>;
 
+/// In both byte orders.
+const PERF_MAGICS: [&[u8]; 2] = [b"PERFILE2", b"2ELIFREP"];
+
+/// Those besides perf.data.
 const KINDS: &[Kind] = &[
-    Kind { magic: b"PERFILE2", read: read_perf_data },
     Kind { magic: heatline_trace_dat::MAGIC, read: crate::trace::read_profile },
     Kind { magic: heatline_stepper::MAGIC, read: crate::executed::profile::read_saved_steps },
-    // Recorded on a big-endian machine.
-    Kind { magic: b"2ELIFREP", read: read_perf_data },
     Kind { magic: heatline_pprof::GZIP_MAGIC, read: imported::read_pprof },
 ];
 
 pub(crate) fn is_of_known_kind(first_bytes: &[u8]) -> bool {
-    KINDS.iter().any(|kind| first_bytes.starts_with(kind.magic))
+    let mut magics = KINDS.iter().map(|kind| kind.magic).chain(PERF_MAGICS);
+    magics.any(|magic| first_bytes.starts_with(magic))
 }
 
 /// What is of no known kind goes to the perf.data reader, which says what is wrong with it.
-fn read_profile(db: &dyn Db, file: File, time: Option<&TimeRange>) -> Result<(Profile, Origin)> {
+fn read_profile(
+    db: &dyn Db,
+    file: File,
+    time: Option<&TimeRange>,
+    earlier: &Recorded,
+) -> Result<(Profile, Origin)> {
     let bytes = file.buffer(db).clone().unwrap_or_else(|| files::first_bytes(file.path(db)).into());
     let kind = KINDS.iter().find(|kind| bytes.starts_with(kind.magic));
-    let read = kind.map(|kind| kind.read).or_else(|| imported::reader_for(db, file));
-    read.unwrap_or(read_perf_data)(db, file, time)
+    let guess = || (!is_of_known_kind(&bytes)).then(|| imported::reader_for(db, file)).flatten();
+    match kind.map(|kind| kind.read).or_else(guess) {
+        Some(read) => read(db, file, time),
+        None => read_perf_data(db, file, time, earlier),
+    }
 }
 
-fn read_perf_data(db: &dyn Db, file: File, time: Option<&TimeRange>) -> Result<(Profile, Origin)> {
+fn read_perf_data(
+    db: &dyn Db,
+    file: File,
+    time: Option<&TimeRange>,
+    earlier: &Recorded,
+) -> Result<(Profile, Origin)> {
     let data = open_perf_data(db, file)?;
     kernel::prefetch_symbols(db, &data);
     let task = &db.shared().task;
@@ -110,8 +125,15 @@ fn read_perf_data(db: &dyn Db, file: File, time: Option<&TimeRange>) -> Result<(
     origin.clues = Clues::gather(db, (file, &origin), &data, &mut timeline);
 
     let needs_unwinding = data.events.iter().any(|event| event.attr.copies_user_stack());
+    // Images are kept by the folder that was searched, so in a merge each would have its own copy.
+    let image = |module: &Module| {
+        let known = earlier.profile.modules.find(module).filter(|_| module.build_id.is_some());
+        let shared =
+            known.and_then(|id| code::user_image(db, module, &earlier.origins[id.index()]).ok());
+        shared.or_else(|| code::user_image(db, module, &origin).ok())
+    };
     let images: Vec<_> = (timeline.modules.values().filter(|_| needs_unwinding))
-        .map(|module| code::user_image(db, module, &origin).ok().map(code::Unwindable))
+        .map(|module| image(module).map(code::Unwindable))
         .collect();
     let unwind_info: Vec<_> =
         images.iter().map(|it| Some(it.as_ref()? as &dyn UnwindInfo)).collect();

@@ -65,5 +65,6 @@ fn each_frame_of_a_flame_graph_leads_to_its_hottest_line() {
         [line("work"), line("main"), line("app")],
         [marked("// steady"), marked("// call"), None]
     );
+    assert!(svg.ends_with("</g></svg></svg>") && svg.matches("</svg>").count() == 2);
     assert!(!svg.contains("function init"), "the editor draws it without scripts");
 }

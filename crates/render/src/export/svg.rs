@@ -1,5 +1,6 @@
 //! Flame graphs, drawn by inferno.
 
+use std::cmp::Reverse;
 use std::io::{self, Write};
 
 use heatline_analysis::{Change, FlameGraph, FlameNode, Unit, Verdict, shorten};
@@ -30,19 +31,25 @@ pub fn linked_svg(graph: &FlameGraph) -> io::Result<(String, Vec<&FlameNode>)> {
     let mut image = Vec::new();
     let drawn = draw(&mut image, graph, Weight::Period, false)?;
     let image = String::from_utf8(image).map_err(io::Error::other)?;
-    // Names are escaped, so this tag is always a frame's. A frame is written after its children,
-    // and the one for all samples is the last.
-    let mut pieces = image.split("<g>");
+    // Names are escaped, so this tag and these attributes are always a frame's.
+    const END: &str = "</svg></svg>";
+    let mut pieces = image.trim_end().trim_end_matches(END).split("<g>");
     let mut linked = pieces.next().unwrap_or_default().to_owned();
-    for (index, piece) in pieces.enumerate() {
-        linked +=
-            &if index < drawn.len() { format!("<g data-frame=\"{index}\">") } else { "<g>".into() };
-        linked += piece;
+    let number = |frame: &str, attribute: &str| -> Option<u64> {
+        frame.split_once("<rect")?.1.split_once(attribute)?.1.split('"').next()?.parse().ok()
+    };
+    // From left to right and from the bottom up is the nodes' order, after the frame for all.
+    let mut frames: Vec<_> = pieces.collect();
+    frames.sort_by_cached_key(|frame| (number(frame, " fg:x=\""), Reverse(number(frame, " y=\""))));
+    for (rank, frame) in frames.into_iter().enumerate() {
+        let index = rank.checked_sub(1).filter(|&index| index < drawn.len());
+        linked += &index.map_or("<g>".into(), |index| format!("<g data-frame=\"{index}\">"));
+        linked += frame;
     }
-    Ok((linked, drawn))
+    Ok((linked + END, drawn))
 }
 
-/// Returns the nodes that were drawn, in the order in which they were written.
+/// Returns the nodes that were drawn.
 fn draw<'a>(
     out: &mut impl Write,
     graph: &'a FlameGraph,
@@ -62,17 +69,16 @@ fn draw<'a>(
         |node: &&FlameNode| weight.of(node.costs.total) > narrowest && node.depth < DEEPEST;
     let shown: Vec<_> = graph.nodes.iter().filter(is_shown).collect();
 
-    // Each node's width without its children, and all nodes with their children first.
+    // Each node's width without its children.
     let mut widths: Vec<u64> = shown.iter().map(|node| weight.of(node.costs.total)).collect();
-    let (mut path, mut drawn) = (Vec::<usize>::new(), Vec::new());
+    let mut path = Vec::<usize>::new();
     for (index, node) in shown.iter().enumerate() {
-        drawn.extend(path.drain(node.depth..).rev().map(|index| shown[index]));
+        path.truncate(node.depth);
         if let Some(&parent) = path.last() {
             widths[parent] -= widths[index];
         }
         path.push(index);
     }
-    drawn.extend(path.into_iter().rev().map(|index| shown[index]));
 
     let mut palette = PaletteMap::default();
     let mut names = vec![None; graph.frames.len()];
@@ -128,7 +134,7 @@ fn draw<'a>(
     // The lines are in order already. A chart keeps their order, but reads them from the end.
     options.flame_chart = true;
     from_lines(&mut options, lines.lines().rev(), out)?;
-    Ok(drawn)
+    Ok(shown)
 }
 
 fn title(graph: &FlameGraph) -> String {

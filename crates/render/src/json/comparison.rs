@@ -1,6 +1,5 @@
 //! The documents of `--baseline`: the plain ones, with more keys.
 
-use std::borrow::Cow;
 use std::cmp::Reverse;
 use std::io::{self, Write};
 
@@ -12,6 +11,7 @@ use heatline_base::Cost;
 use serde::Serialize;
 
 use super::report::{JsonRow, row};
+use super::source::{self, File};
 
 #[derive(Serialize)]
 struct Changes {
@@ -105,16 +105,6 @@ pub fn comparison(
 
 pub fn compared_annotation(out: &mut impl Write, both: &ComparedAnnotation) -> io::Result<()> {
     #[derive(Serialize)]
-    struct Body<'a> {
-        files: Vec<File<'a>>,
-    }
-    #[derive(Serialize)]
-    struct File<'a> {
-        path: Cow<'a, str>,
-        stale: bool,
-        lines: Vec<Compared<Line>>,
-    }
-    #[derive(Serialize)]
     struct Line {
         line: Option<u32>,
         #[serde(flatten)]
@@ -133,7 +123,7 @@ pub fn compared_annotation(out: &mut impl Write, both: &ComparedAnnotation) -> i
         out,
         &both.annotation.overview,
         Some(&both.comparison.contrast),
-        Body { files: files.collect() },
+        source::Body { files: files.collect() },
     )
 }
 

@@ -9,15 +9,15 @@ use heatline_base::Cost;
 use serde::Serialize;
 
 #[derive(Serialize)]
-struct Body<'a> {
-    files: Vec<File<'a>>,
+pub(super) struct Body<'a, L> {
+    pub(super) files: Vec<File<'a, L>>,
 }
 
 #[derive(Serialize)]
-struct File<'a> {
-    path: Cow<'a, str>,
-    stale: bool,
-    lines: Vec<Line>,
+pub(super) struct File<'a, L> {
+    pub(super) path: Cow<'a, str>,
+    pub(super) stale: bool,
+    pub(super) lines: Vec<L>,
 }
 
 #[derive(Serialize)]
@@ -38,7 +38,7 @@ pub fn annotation(out: &mut impl Write, annotation: &Annotation) -> io::Result<(
     )
 }
 
-fn file(file: &AnnotatedFile) -> File<'_> {
+fn file(file: &AnnotatedFile) -> File<'_, Line> {
     let mut lines: Vec<_> = file
         .lines
         .iter()
