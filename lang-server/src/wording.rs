@@ -42,7 +42,9 @@ pub(crate) fn line_level(line: &LineCost, whole: Cost) -> u8 {
 }
 
 pub(crate) fn name(function: &str) -> String {
-    shorten(&printable(function), 60)
+    // Clones are shown as one function.
+    let function = function.split(" [clone ").next().unwrap_or(function);
+    shorten(&printable(function).replace("(anonymous namespace)::", ""), 60)
 }
 
 pub(crate) fn file_name(path: &Path) -> String {

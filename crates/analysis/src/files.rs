@@ -57,7 +57,7 @@ pub(crate) fn read(db: &dyn Db, path: &Path) -> io::Result<Bytes> {
     let config = config(db);
     let is_snapshot = config.snapshots.as_ref().is_some_and(|folder| path.starts_with(folder));
     // Touching the map of a file that was since truncated raises SIGBUS.
-    let needs_copy = config.is_long_lived && !is_installed(path) && !is_snapshot;
+    let needs_copy = config.is_long_lived && !is_installed(db, path) && !is_snapshot;
     match needs_copy.then(|| path.metadata().ok().filter(|it| it.is_file())).flatten() {
         None => map_file(path),
         Some(metadata) if metadata.len() <= LARGEST_IN_MEMORY => Ok(fs::read(path)?.into()),
@@ -74,11 +74,13 @@ pub(crate) fn first_bytes(path: &Path) -> Vec<u8> {
     start
 }
 
-/// Whether a package manager owns the file. Those replace files and never rewrite them.
-pub(crate) fn is_installed(path: &Path) -> bool {
+/// Whether a package manager or a download put the file there. Those never rewrite a file.
+pub(crate) fn is_installed(db: &dyn Db, path: &Path) -> bool {
     const FOLDERS: [&str; 7] =
         ["/usr/lib", "/usr/lib64", "/usr/bin", "/usr/sbin", "/lib", "/lib64", "/nix/store"];
-    FOLDERS.iter().any(|folder| path.starts_with(folder))
+    let config = config(db);
+    let caches = config.debuginfod.iter().map(|servers| &servers.cache).chain(&config.archives);
+    FOLDERS.iter().map(Path::new).chain(caches.map(PathBuf::as_path)).any(|it| path.starts_with(it))
 }
 
 /// Whether the file on disk is still the one that queries know.

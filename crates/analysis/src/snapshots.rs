@@ -1,11 +1,11 @@
 //! Copies of sampled binaries and sources, so that a recording outlives the next edit and build.
 //!
-//! An entry is a folder `.build-id/xx/yyyy…` with `elf`, maybe `debug`, and `sources/`. That is the
-//! layout of perf's build-id cache, so one search finds binaries in both.
+//! An entry is a folder `.build-id/xx/yyyy…` with `elf`, maybe `debug`, a link `original`, and
+//! `sources/`. That is the layout of perf's build-id cache, so one search finds binaries in both.
 
 use std::fs::{self, DirBuilder};
 use std::io::{self, Write};
-use std::os::unix::fs::DirBuilderExt;
+use std::os::unix::fs::{DirBuilderExt, symlink};
 use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 use std::time::SystemTime;
@@ -22,6 +22,7 @@ use crate::{Database, Error, Result, Selection, SourceText, files};
 
 /// Past this many bytes, the builds that were used longest ago are dropped.
 const CAPACITY: u64 = 2 << 30;
+const ORIGINAL: &str = "original";
 
 /// The user's snapshot cache. Its last part is the version of the layout.
 pub fn snapshot_folder() -> Option<PathBuf> {
@@ -41,6 +42,13 @@ pub(crate) fn source(db: &dyn Db, build: &BuildId, path: &Path) -> Option<Arc<So
     sources::text(db, &source_path(&entry(config(db).snapshots.as_ref()?, build), path))
 }
 
+/// Whether `binary` is a snapshot of a file that has since changed or gone.
+pub(crate) fn has_outlived_original(db: &dyn Db, binary: &Path) -> bool {
+    let is_snapshot = config(db).snapshots.as_ref().is_some_and(|root| binary.starts_with(root));
+    let original = is_snapshot.then(|| binary.with_file_name(ORIGINAL).read_link().ok()).flatten();
+    original.is_some_and(|original| files::modified(db, &original) != files::modified(db, binary))
+}
+
 impl Database {
     /// Keeps the user's own sampled binaries, and those of their sampled sources that have not
     /// changed since. It does nothing if snapshots are off.
@@ -52,7 +60,7 @@ impl Database {
         let mut by_build = FxIndexMap::<&BuildId, (&Image, Vec<&SourceFile>)>::default();
         for file in &frames(self, view.source(self), Detail::Lines)?.files {
             if let Some(image) = builds.image(file).filter(|_| file.owner <= own)
-                && !files::is_installed(image.binary().path())
+                && !files::is_installed(self, image.binary().path())
                 && let Some(build) = &image.binary().build_id
             {
                 by_build.entry(build).or_insert((image, Vec::new())).1.push(file);
@@ -73,6 +81,8 @@ impl Database {
                     stage.advance(1);
                 }
                 make_folder(&entry)?;
+                // It is there already if this build was kept before.
+                let _ = symlink(std::path::absolute(image.binary().path())?, entry.join(ORIGINAL));
                 fs::File::open(&entry)?.set_modified(SystemTime::now())
             };
             keep().map_err(|error| {

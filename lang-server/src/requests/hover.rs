@@ -60,8 +60,16 @@ pub(crate) async fn hover(server: &Server, params: TextDocumentPositionParams) -
     });
     let prose = counts.into_iter().chain(stale);
     paragraphs.extend(prose.map(|text: String| if markdown { escaped(&text) } else { text }));
-    for Section { title, rows } in sections.iter().filter(|section| !section.rows.is_empty()) {
-        let rows: Vec<_> = rows.iter().map(|row| row_text(&state, row, page.whole)).collect();
+    // Interrupts leave a trace on every hot line.
+    let total = page.cost(line).map(|cost| cost.costs.total).filter(|total| !total.is_zero());
+    let matters =
+        |row: &&Row| row.cost.zip(total).is_none_or(|(cost, total)| cost.percent_of(total) >= 1.0);
+    for Section { title, rows } in &sections {
+        let rows: Vec<_> =
+            rows.iter().filter(matters).map(|row| row_text(&state, row, page.whole)).collect();
+        if rows.is_empty() {
+            continue;
+        }
         paragraphs.push(match markdown {
             true => format!("**{title}**\n```text\n{}\n```", rows.join("\n")),
             false => format!("{title}\n{}", rows.join("\n")),

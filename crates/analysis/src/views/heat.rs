@@ -16,7 +16,9 @@ use crate::loaded::{Loaded, loaded};
 use crate::selected::selected;
 use crate::selection::Source;
 use crate::sources::{self, Builds, Owner, SourceFile};
-use crate::{Database, LineCost, LineMap, Overview, Result, Selection, SourceText, files};
+use crate::{
+    Database, LineCost, LineMap, Overview, Result, Selection, SourceText, files, snapshots,
+};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Heat {
@@ -162,14 +164,15 @@ fn problems(db: &dyn Db, loaded: &Loaded) -> Vec<String> {
         Some(problem) => problem.is_refusal.then(|| problem.message.clone()),
         None => {
             let binary = found.code.as_ref()?.image()?.binary().path();
-            let is_snapshot = binary.starts_with(config(db).snapshots.as_ref()?);
             let name = module.name();
-            is_snapshot.then(|| format!("{name} was rebuilt or removed, so its snapshot is used; record again to measure a new build"))
+            snapshots::has_outlived_original(db, binary).then(|| format!("{name} was rebuilt or removed, so its snapshot is used; record again to measure a new build"))
         }
     };
     const MOST_BINARIES: usize = 3;
     let binaries = loaded.profile.modules.values().zip(&loaded.found).filter_map(problem);
-    loaded.profile.warnings.iter().cloned().chain(binaries.take(MOST_BINARIES)).collect()
+    // Many a sound recording has lost a few samples, or was throttled.
+    let damage = loaded.profile.warnings.iter().filter(|it| !it.ends_with("a lower rate (-F)"));
+    damage.cloned().chain(binaries.take(MOST_BINARIES)).collect()
 }
 
 #[derive(PartialEq, Eq)]

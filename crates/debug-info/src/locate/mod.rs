@@ -86,8 +86,9 @@ impl SearchPaths {
         files: &'a dyn Files,
     ) -> impl Iterator<Item = PathBuf> {
         let moved = self.folders().flat_map(|folder| suffixes(path).map(|it| folder.join(it)));
-        (self.cached(id, &["elf", "vdso", ""]))
-            .chain(moved)
+        // A moved binary comes before a cached one, since its split debug files lie beside it.
+        moved
+            .chain(self.cached(id, &["elf", "vdso", ""]))
             .chain(self.downloaded(id, debuginfod::EXECUTABLE))
             .chain(self.indexed(path, id, files))
             .chain(self.debug_files(id))
