@@ -6,6 +6,7 @@
 mod btf;
 mod flame;
 mod instructions;
+mod kernel;
 mod lines;
 mod measure;
 mod server;
@@ -16,6 +17,7 @@ const SUITES: &[(&str, fn())] = &[
     ("lines", lines::run),
     ("btf", btf::run),
     ("trace", trace::run),
+    ("kernel", kernel::run),
     ("instructions", instructions::run),
     ("flame", flame::run),
     ("merge", flame::merge),

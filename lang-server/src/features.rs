@@ -22,7 +22,9 @@ pub(crate) const HOVER_SECTIONS: &[HoverFeature] =
 /// Each runs once after a load. Its error is logged. A file that it writes is noticed like any
 /// other.
 pub(crate) const CHORES: &[Feature<()>] =
-    &[Database::take_snapshots, |db, selection| db.functions(selection).map(drop)];
+    &[Database::take_snapshots, Database::download_in_background, |db, selection| {
+        db.functions(selection).map(drop)
+    }];
 
 type Feature<T> = fn(&Database, &Selection) -> Result<T>;
 type HoverFeature = fn(&Database, &Selection, &SourceLine) -> Result<Vec<Section>>;

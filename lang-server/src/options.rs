@@ -18,6 +18,7 @@ pub(crate) struct Options {
     pub(crate) code_lens: bool,
     pub(crate) skid: Option<bool>,
     source_map: BTreeMap<PathBuf, PathBuf>,
+    search: Vec<PathBuf>,
     symfs: Option<PathBuf>,
     vmlinux: Option<PathBuf>,
     kallsyms: Option<PathBuf>,
@@ -35,6 +36,7 @@ impl Default for Options {
             code_lens: true,
             skid: None,
             source_map: BTreeMap::new(),
+            search: Vec::new(),
             symfs: None,
             vmlinux: None,
             kallsyms: None,
@@ -65,6 +67,7 @@ impl Options {
     pub(crate) fn config(&self, roots: &[PathBuf]) -> Config {
         let resolved = |path: &Option<PathBuf>| Some(resolve(roots, path.as_ref()?));
         let mut config = Config::for_user();
+        config.search = self.search.iter().map(|path| resolve(roots, path)).collect();
         config.symfs = resolved(&self.symfs);
         config.vmlinux = resolved(&self.vmlinux);
         config.kallsyms = resolved(&self.kallsyms);

@@ -9,6 +9,7 @@ mod support;
 
 mod bpf;
 mod btf;
+mod finding;
 mod instructions;
 mod needs;
 mod perf_data;
@@ -24,6 +25,7 @@ fn main() {
         btf::tests(),
         bpf::tests(),
         instructions::tests(),
+        finding::tests(),
         perf_data::tests(),
         server::tests(),
         pprof::tests(),

@@ -2,6 +2,7 @@
 
 #![allow(dead_code, unreachable_pub, reason = "each suite uses its own part of this")]
 
+pub mod builds;
 pub mod damage;
 pub mod insn;
 pub mod lsp;

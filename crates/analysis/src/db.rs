@@ -72,7 +72,7 @@ pub(crate) trait Db: salsa::Database {
 pub(crate) struct Shared {
     pub(crate) files: Mutex<FxHashMap<PathBuf, File>>,
     pub(crate) task: Task,
-    pub(crate) downloader: Arc<Mutex<Option<crate::Downloader>>>,
+    pub(crate) downloader: Arc<Mutex<Option<crate::downloads::Downloader>>>,
     pub(crate) indexes: crate::code::Indexes,
     pub(crate) running_kernel: OnceLock<Arc<RunningSymbols>>,
 }

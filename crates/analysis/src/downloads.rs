@@ -5,6 +5,9 @@
 
 use std::cell::Cell;
 use std::cmp::Reverse;
+use std::sync::Mutex;
+use std::sync::mpsc::{RecvTimeoutError, channel};
+use std::time::Duration;
 
 use heatline_base::{BuildId, Cost, FxHashMap, FxHashSet, Task};
 use heatline_debug_info::locate::debuginfod::{Artifact, Client};
@@ -15,7 +18,7 @@ use crate::frames::{Detail, frames};
 use crate::loaded::loaded;
 use crate::selected::selected;
 use crate::views::module_costs;
-use crate::{Config, Database, Result, Selection};
+use crate::{Config, Database, Error, Result, Selection};
 
 /// A binary or a source below this share of the profile is not worth a request.
 const WORTH_PERCENT: f64 = 0.5;
@@ -25,26 +28,26 @@ const MOST_SOURCES: usize = 40;
 
 /// Files of one binary, any of which is enough for now.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Download {
+struct Download {
     id: BuildId,
     artifacts: Vec<Artifact>,
 }
 
 /// Asks for each file only once.
-pub struct Downloader {
+pub(crate) struct Downloader {
     client: Client,
     asked: FxHashSet<(BuildId, Artifact)>,
 }
 
 impl Downloader {
     /// `None` unless debuginfod is set up.
-    pub fn new(config: &Config) -> Option<Downloader> {
+    fn new(config: &Config) -> Option<Downloader> {
         let client = Client::new(config.debuginfod.clone()?);
         Some(Downloader { client, asked: FxHashSet::default() })
     }
 
     /// Returns whether anything new is in the cache.
-    pub fn fetch(&mut self, downloads: &[Download], task: &Task) -> bool {
+    fn fetch(&mut self, downloads: &[Download], task: &Task) -> bool {
         let mut fetch = |id: &BuildId, artifact: &Artifact| {
             let (stage, last) = (std::cell::OnceCell::new(), Cell::new(0));
             let progress = |done, size: Option<u64>| {
@@ -60,9 +63,20 @@ impl Downloader {
     }
 
     /// The failures since this was last called.
-    pub fn take_warnings(&mut self) -> Vec<String> {
+    fn take_warnings(&mut self) -> Vec<String> {
         std::mem::take(&mut self.client.warnings)
     }
+}
+
+/// One downloader serves a database for all its life, so that it remembers what failed.
+fn with_downloader<T>(
+    shared: &Mutex<Option<Downloader>>,
+    config: &Config,
+    work: impl FnOnce(&mut Downloader) -> T,
+) -> Option<T> {
+    let mut downloader = shared.lock().unwrap_or_else(|poison| poison.into_inner());
+    *downloader = downloader.take().or_else(|| Downloader::new(config));
+    downloader.as_mut().map(work)
 }
 
 impl Database {
@@ -77,21 +91,46 @@ impl Database {
         self.download(|db| db.wanted_sources(selection))
     }
 
-    fn download(&mut self, wanted: impl Fn(&Database) -> Result<Vec<Download>>) -> Result<()> {
-        let shared = Db::shared(self).downloader.clone();
-        let mut downloader = shared.lock().unwrap_or_else(|poison| poison.into_inner());
-        *downloader = downloader.take().or_else(|| Downloader::new(self.config()));
-        let Some(downloader) = &mut *downloader else { return Ok(()) };
-        // Each file can reveal the need for another: a binary its callers, or its dwz file.
-        while downloader.fetch(&wanted(self)?, &Db::shared(self).task) {
-            self.refresh();
+    /// Downloads binaries and sources on a thread of their own, and gives the failures as an error.
+    /// An interruption ends only the wait, so no change to the database waits for the network.
+    pub fn download_in_background(&self, selection: &Selection) -> Result<()> {
+        const POLL: Duration = Duration::from_millis(20);
+        if self.config().debuginfod.is_none() {
+            return Ok(());
         }
-        self.add_notices(downloader.take_warnings());
-        Ok(())
+        let wanted = [self.wanted_binaries(selection)?, self.wanted_sources(selection)?].concat();
+        let (shared, config) = (Db::shared(self).downloader.clone(), self.config().clone());
+        let (finished, end) = channel();
+        std::thread::spawn(move || {
+            with_downloader(&shared, &config, |it| it.fetch(&wanted, &Task::default()));
+            finished.send(())
+        });
+        while end.recv_timeout(POLL) == Err(RecvTimeoutError::Timeout) {
+            salsa::Database::unwind_if_revision_cancelled(self);
+        }
+        // If another download has begun since, its own wait reports these.
+        let downloader = Db::shared(self).downloader.try_lock().ok();
+        match downloader.and_then(|mut it| Some(it.as_mut()?.take_warnings())).unwrap_or_default() {
+            warnings if warnings.is_empty() => Ok(()),
+            warnings => Err(Error(warnings.join("; "))),
+        }
+    }
+
+    fn download(&mut self, wanted: impl Fn(&Database) -> Result<Vec<Download>>) -> Result<()> {
+        let (shared, config) = (Db::shared(self).downloader.clone(), self.config().clone());
+        let outcome = with_downloader(&shared, &config, |downloader| {
+            // Each file can reveal the need for another: a binary its callers, or its dwz file.
+            while downloader.fetch(&wanted(self)?, &Db::shared(self).task) {
+                self.refresh();
+            }
+            self.add_notices(downloader.take_warnings());
+            Ok(())
+        });
+        outcome.unwrap_or(Ok(()))
     }
 
     /// What the sampled binaries lack, the hottest first.
-    pub fn wanted_binaries(&self, selection: &Selection) -> Result<Vec<Download>> {
+    fn wanted_binaries(&self, selection: &Selection) -> Result<Vec<Download>> {
         let view = selection.view(self);
         let (loaded, selected) = (loaded(self, view.source(self))?, selected(self, view)?);
         let mut downloads = Vec::new();
@@ -123,7 +162,7 @@ impl Database {
     }
 
     /// The hottest sources that are not on this machine.
-    pub fn wanted_sources(&self, selection: &Selection) -> Result<Vec<Download>> {
+    fn wanted_sources(&self, selection: &Selection) -> Result<Vec<Download>> {
         let view = selection.view(self);
         let (loaded, selected) = (loaded(self, view.source(self))?, selected(self, view)?);
         let frames = frames(self, view.source(self), Detail::Lines)?;

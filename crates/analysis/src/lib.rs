@@ -42,7 +42,6 @@ mod views;
 pub use compare::*;
 pub use db::{Config, Database};
 pub use discover::{Discovery, FoundRecording, is_named_like_recording};
-pub use downloads::{Download, Downloader};
 pub use error::{Error, Result};
 pub use executed::{
     Call, Callee, InsnEvent, InsnRequest, InsnWriter, Launch, Moment, Note, Taken, TracedFrame,

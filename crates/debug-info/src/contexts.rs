@@ -16,20 +16,21 @@ use crate::dwarf::{Dwarf, LINE_SECTIONS, Reader};
 
 pub(crate) type Context<'a> = addr2line::Context<Reader<'a>>;
 
-/// No context is dropped before all are, so the places of their strings stay distinct.
+/// Only [`Self::forget_units`] drops a context, so until then the places of their strings differ.
 pub(crate) struct Contexts<'a> {
     info: &'a DebugInfo,
     by_unit: FxHashMap<usize, Option<Rc<Context<'a>>>>,
     /// By the offset of the abbreviations that its units share.
     by_object: FxHashMap<usize, Option<Rc<Context<'a>>>>,
+    latest_object: Option<usize>,
     whole: OnceCell<Option<Rc<Context<'a>>>>,
     outgrown: Vec<Rc<Context<'a>>>,
 }
 
 impl<'a> Contexts<'a> {
     pub(crate) fn new(info: &'a DebugInfo) -> Self {
-        let (by_unit, by_object, whole, outgrown) = Default::default();
-        Contexts { info, by_unit, by_object, whole, outgrown }
+        let (by_unit, by_object, latest_object, whole, outgrown) = Default::default();
+        Contexts { info, by_unit, by_object, latest_object, whole, outgrown }
     }
 
     /// The smallest context that may serve the unit at this offset.
@@ -40,6 +41,13 @@ impl<'a> Contexts<'a> {
         let context = self.isolate(unit);
         self.by_unit.insert(unit, context.clone());
         context
+    }
+
+    pub(crate) fn forget_units(&mut self) {
+        self.by_unit.clear();
+        self.outgrown.clear();
+        // An object's units are next to each other, so the latest may be needed again.
+        self.by_object.retain(|&table, _| Some(table) == self.latest_object);
     }
 
     /// Makes the whole file this unit's context. `None` if it was already.
@@ -98,6 +106,7 @@ impl<'a> Contexts<'a> {
         // Without their abbreviations they are passed over.
         (dwarf.debug_abbrev, dwarf.debug_aranges) = (nothing.into(), nothing.into());
         let context = open(dwarf);
+        self.latest_object = Some(table.0);
         self.by_object.insert(table.0, context.clone());
         context
     }

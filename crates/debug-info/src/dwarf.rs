@@ -90,7 +90,8 @@ impl DebugInfo {
             range.contains(&address).then_some(unit.0)
         };
         let listed = self.listed.get_or_init(|| self.listed_units());
-        search(listed).or_else(|| search(self.unlisted.get_or_init(|| self.unlisted_units(listed))))
+        let unlisted = || self.unlisted.get_or_init(|| self.unlisted_units(listed));
+        search(listed).or_else(|| search(unlisted()))
     }
 
     /// The offset of the unit that holds the entry at `offset`.

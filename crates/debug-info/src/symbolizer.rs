@@ -9,6 +9,7 @@ use heatline_base::{FileAddress, FxHashMap};
 
 use crate::DebugInfo;
 use crate::contexts::{Context, Contexts};
+use crate::declaration::declaration;
 
 /// One function's position at an address.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -64,10 +65,14 @@ impl<'a> Symbolizer<'a> {
                 || self.borrow_lines(&context, address, function, &mut frames);
         }
         // Some functions have nothing but line 0.
-        for frame in frames.iter_mut().filter(|frame| frame.line.is_none() && frame.file.is_some())
-        {
-            frame.line = declared(&context, address, frame);
-            frame.approximate = frame.line.is_some();
+        for frame in frames.iter_mut().filter(|frame| frame.line.is_none()) {
+            if let Some(unit) = context.find_dwarf_and_unit(address.0).skip_all_loads()
+                && let Some(declared) = frame.instance.and_then(|entry| declaration(unit, entry))
+                && let Some(file) = declared.file(unit.dwarf)
+            {
+                (frame.file, frame.line, frame.approximate) =
+                    (Some(file.into()), Some(declared.line), true);
+            }
         }
         frames
     }
@@ -75,7 +80,14 @@ impl<'a> Symbolizer<'a> {
     /// For each of [`Self::frames`], the line on which its function is declared.
     pub fn declared_lines(&mut self, address: FileAddress) -> Vec<Option<u32>> {
         let Some((context, frames)) = self.look_up(address) else { return Vec::new() };
-        frames.iter().map(|frame| declared(&context, address, frame)).collect()
+        let unit = context.find_dwarf_and_unit(address.0).skip_all_loads();
+        frames.iter().map(|frame| Some(declaration(unit?, frame.instance?)?.line)).collect()
+    }
+
+    /// Frees what was parsed for single units. Reusing that memory is faster than getting more.
+    pub fn forget_units(&mut self) {
+        self.files.clear();
+        self.contexts.forget_units();
     }
 
     /// The frames as the debug info states them, and the context that could read them.
@@ -153,9 +165,4 @@ impl<'a> Symbolizer<'a> {
             frames.iter().all(|frame| frame.line.is_some())
         })
     }
-}
-
-fn declared(context: &Context<'_>, address: FileAddress, frame: &SourceFrame<'_>) -> Option<u32> {
-    let unit = context.find_dwarf_and_unit(address.0).skip_all_loads()?;
-    crate::declaration::declared_line(unit, frame.instance?)
 }

@@ -206,6 +206,7 @@ impl Code for ElfCode {
             &units,
             || info.symbolizer(),
             |symbolizer, unit| {
+                symbolizer.forget_units();
                 let mut decoded = Body::default();
                 let frames = |&(_, index): &(_, usize)| match addresses[index] {
                     address if self.image.is_stub(address) => Vec::new(),

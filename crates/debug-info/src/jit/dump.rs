@@ -5,10 +5,10 @@
 
 use std::collections::BTreeMap;
 use std::ops::Range;
-use std::sync::Arc;
 
 use heatline_base::{Arch, Bytes, Cursor, Endian, FileAddress, FxHashMap, RuntimeAddress};
 
+use super::lines::Tables;
 use crate::{SourceFrame, Symbol};
 
 const GENERATION: u64 = 1 << 48;
@@ -32,7 +32,6 @@ pub struct JitDump {
     /// Times are CPU ticks rather than `CLOCK_MONOTONIC`.
     pub counts_ticks: bool,
     endian: Endian,
-    /// V8 states each line's address as it would be in a file made by an old `perf inject`.
     line_bias: u64,
     /// By start.
     functions: Vec<Function>,
@@ -199,49 +198,24 @@ impl JitDump {
 
     /// The line of each of these sorted addresses.
     pub fn source_frames(&self, addresses: &[FileAddress]) -> Vec<Option<SourceFrame<'_>>> {
+        let names = self.functions.iter().map(|function| &*function.name).collect();
+        let mut tables = Tables::new(self.line_bias, names);
         let (mut current, mut rows) = (None, Vec::new());
         let frame = |&address: &FileAddress| {
             let function = self.function_at(address)?;
             if current.replace(function.start) != Some(function.start) {
-                rows = self.rows(function).unwrap_or_default();
+                let table = Cursor::new(&function.lines, self.endian);
+                rows = tables
+                    .rows(table, &function.name, function.code.len() as u64)
+                    .unwrap_or_default();
             }
             let after = rows.partition_point(|row| row.offset <= address - function.start);
             let row = rows.get(after.saturating_sub(1))?;
-            let mut frame = SourceFrame::stated(None, Some(row.file.clone()), Some(row.line));
+            let mut frame = SourceFrame::stated(None, Some(row.file.clone()?), Some(row.line));
             // The prologue comes before the first row.
             frame.approximate = after == 0;
             Some(frame).filter(|_| row.line > 0)
         };
         addresses.iter().map(frame).collect()
     }
-
-    fn rows(&self, function: &Function) -> Option<Vec<Row>> {
-        const SAME_FILE: &[u8] = b"\xff";
-        let mut table = Cursor::new(&function.lines, self.endian);
-        let (start, count) = (table.u64()?, table.u64()?);
-        let mut rows: Vec<Row> = Vec::new();
-        for _ in 0..count {
-            let (address, line, _column) = (table.u64()?, table.u32()?, table.u32()?);
-            let file = match (table.c_string()?, rows.last()) {
-                (name, Some(last)) if name == SAME_FILE || name == last.file.as_bytes() => {
-                    last.file.clone()
-                }
-                // Node names an ES module by its URL.
-                (name, _) => match name.strip_prefix(b"file://") {
-                    Some(url) => percent_encoding::percent_decode(url).decode_utf8_lossy().into(),
-                    None => String::from_utf8_lossy(name).into(),
-                },
-            };
-            let offset = address.saturating_sub(start).saturating_sub(self.line_bias);
-            rows.push(Row { offset, file, line });
-        }
-        rows.sort_by_key(|row| row.offset);
-        Some(rows)
-    }
-}
-
-struct Row {
-    offset: u64,
-    file: Arc<str>,
-    line: u32,
 }

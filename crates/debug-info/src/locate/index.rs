@@ -58,8 +58,8 @@ fn identify(path: &Path) -> Option<(bool, (BuildId, PathBuf))> {
 /// Regular files, the shallowest first. Build folders are what ignore files list, so those are not
 /// heeded.
 fn walk(root: &Path, effort: Effort) -> Vec<PathBuf> {
-    const NO_BINARIES: [&str; 6] =
-        [".git", ".fingerprint", "incremental", "node_modules", "CMakeFiles", "registry"];
+    const NO_BINARIES: [&str; 7] =
+        [".git", ".cache", ".fingerprint", "incremental", "node_modules", "CMakeFiles", "registry"];
     let mut entries_left = match effort {
         // The root of the file system and a home are nobody's project.
         Effort::Quick

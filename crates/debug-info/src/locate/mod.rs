@@ -151,10 +151,12 @@ impl SearchPaths {
 }
 
 /// Whether a recorded path is where distributions install, or is no path at all.
-pub fn is_system_file(path: &Path) -> bool {
+fn is_system_file(path: &Path) -> bool {
     const FOLDERS: [&str; 6] = ["lib", "lib32", "lib64", "libexec", "bin", "sbin"];
     let rest = path.strip_prefix("/usr").or(path.strip_prefix("/"));
-    rest.map_or(true, |rest| FOLDERS.iter().any(|folder| rest.starts_with(folder)))
+    // A module without a path was loaded by hand, from wherever it was built.
+    let is_loose_module = path.extension().is_some_and(|extension| extension == "ko");
+    rest.map_or(!is_loose_module, |rest| FOLDERS.iter().any(|folder| rest.starts_with(folder)))
 }
 
 fn open_build(path: &Path, wanted: Option<&BuildId>, files: &dyn Files) -> Result<Elf, Missing> {

@@ -67,13 +67,12 @@ impl Switches {
         for switches in self.0.chunk_by(|a, b| a.tid == b.tid) {
             let mut ran_since = 0;
             for (&leaving, next) in switches.iter().zip(&switches[1..]) {
-                if !leaving.is_out {
-                    ran_since = leaving.time;
-                } else if !next.is_out {
+                if leaving.is_out && !next.is_out {
                     let (length, is_sampled) = (next.time - leaving.time, AtomicBool::new(false));
                     let absence = Absence { ran_since, leaving, length, is_sampled };
                     by_tid.entry(leaving.tid).or_default().push(absence);
                 }
+                ran_since = leaving.time;
             }
         }
         let samplers = events.iter().enumerate().filter(|(_, event)| {

@@ -1,0 +1,199 @@
+//! Binaries and debug info that are not where, or not as, they were recorded.
+
+use std::fs;
+
+use crate::support::builds::{COMPILE, Project, files_in};
+use crate::support::{damage, items, run};
+
+fn elsewhere() -> (tempfile::TempDir, String) {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().to_str().unwrap().to_owned();
+    (folder, path)
+}
+
+#[test]
+fn split_dwarf_gives_the_plain_builds_lines() {
+    for version in ["-gdwarf-4", "-gdwarf-5"] {
+        let plain = Project::recorded(&format!("cc {version}")).lines(&[]).whole();
+        let split = Project::recorded(&format!("cc {version} -gsplit-dwarf"));
+        assert_eq!(split.lines(&[]), plain);
+
+        let (_kept, moved) = elsewhere();
+        split.sh(&format!("mv *.dwo {moved}"));
+        let without = split.lines(&[]);
+        without.warns(".dwo (and 1 more) was not found");
+        assert!(without.has("sum mix.h:8") && !without.has("rotate"), "{without:#?}");
+        assert_eq!(split.lines(&["--search", &moved]), plain);
+    }
+}
+
+#[test]
+fn a_dwo_of_another_build_is_refused() {
+    let project = Project::recorded("cc -gsplit-dwarf");
+    let (_kept, kept) = elsewhere();
+    project.sh(&format!(
+        "mv app {kept}; cc -gsplit-dwarf -Drotate=spin {COMPILE} -o app; mv {kept}/app ."
+    ));
+    let lines = project.lines(&[]);
+    lines.warns("is of another build");
+    assert!(!lines.has("spin"), "{lines:#?}");
+}
+
+#[test]
+fn a_stripped_binary_finds_its_debug_file() {
+    let project = Project::recorded("cc");
+    let (plain, id) = (project.lines(&[]).whole(), project.build_id("app"));
+    let (_kept, root) = elsewhere();
+    let installed = format!("{root}/usr/lib/debug/.build-id/{}", &id[..2]);
+    project.sh(&format!(
+        "mkdir -p {installed}; objcopy --only-keep-debug --compress-debug-sections app {installed}/{}.debug; strip app",
+        &id[2..]
+    ));
+    project.lines(&[]).has_no_lines();
+    assert_eq!(project.lines(&["--symfs", &root]), plain);
+    assert_eq!(project.lines(&["--search", &root]), plain);
+
+    // As a Debian package, which is never installed.
+    project.sh(&format!("tar -czf data.tar.gz -C {root} .; echo 2.0 >debian-binary; ar rcS app.deb debian-binary data.tar.gz"));
+    assert_eq!(project.lines(&["--search", "app.deb"]), plain);
+
+    project.sh(&format!("mkdir .debug; mv {installed}/* .debug/kept.x; chmod -x .debug/*; objcopy --add-gnu-debuglink=.debug/kept.x app"));
+    assert_eq!(project.lines(&[]), plain);
+}
+
+#[test]
+fn a_moved_binary_is_found_by_build_id_under_any_name() {
+    let project = Project::recorded("cc");
+    let plain = project.lines(&[]).whole();
+    project.record("app", "/opt/service/run");
+    project.sh("mkdir -p out/release; mv app out/release/renamed");
+    assert_eq!(project.lines(&[]), plain);
+
+    let (_kept, moved) = elsewhere();
+    project.sh(&format!("mv out/release/renamed {moved}/1.0.bin"));
+    project.lines(&[]).warns("/opt/service/run was not found; pass --search");
+    assert_eq!(project.lines(&["--search", &moved]), plain);
+    assert_eq!(run(project.tool("prof-report").args(["--search", "absent"])).code, Some(2));
+}
+
+#[test]
+fn a_containers_binary_is_found_in_its_image() {
+    let project = Project::recorded("cc");
+    let plain = project.lines(&[]).whole();
+    project.record("app", "/usr/bin/heatline-test-app");
+    let layers = ".data/containers/storage/overlay";
+    project.sh(&format!(
+        "mkdir -p {layers}/old/diff/usr/bin {layers}/new/diff/usr/bin; cc {COMPILE} -O1 -o {layers}/old/diff/usr/bin/heatline-test-app"
+    ));
+    project.lines(&[]).has_no_lines();
+    project.sh(&format!("mv app {layers}/new/diff/usr/bin/heatline-test-app"));
+    assert_eq!(project.lines(&[]), plain);
+}
+
+#[test]
+fn a_rebuilt_binary_gives_a_warning_and_no_lines() {
+    let project = Project::recorded("cc");
+    project.sh(&format!("cc {COMPILE} -O1 -o app"));
+    let lines = project.lines(&[]);
+    lines.has_no_lines();
+    lines.warns("is another build than the one recorded");
+}
+
+/// A project whose binary is only in a bundle laid out as `perf archive` does it.
+fn archived() -> Project {
+    let project = Project::recorded("cc");
+    let id = project.build_id("app");
+    let mut tar = tar::Builder::new(fs::File::create(project.path("bundle.tar")).unwrap());
+    let mut add = |path: &str, link: &str, contents: &[u8]| {
+        // Set directly, since the library refuses to write such paths.
+        let mut header = tar::Header::new_old();
+        header.as_old_mut().name[..path.len()].copy_from_slice(path.as_bytes());
+        header.as_old_mut().linkname[..link.len()].copy_from_slice(link.as_bytes());
+        header.set_entry_type(if link.is_empty() {
+            tar::EntryType::Regular
+        } else {
+            tar::EntryType::Symlink
+        });
+        header.set_size(contents.len() as u64);
+        header.set_mtime(u32::MAX.into());
+        header.set_cksum();
+        tar.append(&header, contents).unwrap();
+    };
+    let app = fs::read(project.path("app")).unwrap();
+    add(&format!(".build-id/{}/{}", &id[..2], &id[2..]), &format!("../../srv/app/{id}"), &[]);
+    add(&format!("srv/app/{id}/elf"), "", &app);
+    add("../../../../../climbed", "", b"\x7fELF");
+    add("../../../../../climbed.dwo", "", b"text");
+    add(project.path("absolute").to_str().unwrap(), "", b"\x7fELF");
+    add("link", project.path("").to_str().unwrap(), &[]);
+    add("link/through-link", "", b"\x7fELF");
+    tar.finish().unwrap();
+    project.sh("rm app");
+    project
+}
+
+#[test]
+fn an_archive_is_unpacked_only_into_the_cache() {
+    let project = archived();
+    project.lines(&[]).has_no_lines();
+    let outside = || {
+        let files = files_in(project.as_ref()).into_iter();
+        files.filter(|it| !it.starts_with(".cache/heatline/archives/v1/")).collect::<Vec<_>>()
+    };
+    let before = outside();
+    project.lines(&["--search", "bundle.tar"]).whole();
+    assert_eq!(outside(), before);
+
+    // Beside the recording and under perf's name for it, it needs no flag.
+    project.sh("rm -r .cache; gzip <bundle.tar >perf.data.tar.bz2");
+    project.lines(&[]).whole();
+}
+
+#[test]
+fn a_damaged_archive_costs_a_warning_and_leaves_nothing() {
+    let project = archived();
+    project.sh("head -c 5000 bundle.tar >cut.tar");
+    project.lines(&["--search", "cut.tar"]).warns("cut.tar was not searched");
+    project.lines(&["--search", "main.c"]).warns("not a tar archive");
+    assert_eq!(files_in(&project.path(".cache")), [""; 0]);
+    damage::survives(project.as_ref(), "bundle.tar", "binaries --search bundle.tar", 20);
+}
+
+#[test]
+fn damaged_split_dwarf_is_survived() {
+    let project = Project::recorded("cc -gsplit-dwarf");
+    let dwo = project.sh("ls *sum.dwo");
+    damage::survives(project.as_ref(), dwo.trim(), "prof-report --sort srcline", 40);
+}
+
+#[test]
+fn binaries_says_what_was_found_and_what_to_do() {
+    let project = Project::recorded("cc");
+    let row = || {
+        let list = run(project.tool("binaries").args(["--format", "json"])).json();
+        assert_eq!(items(&list["binaries"]).len(), 1);
+        assert_eq!(list["binaries"][0]["self"], list["selected"]);
+        list["binaries"][0].clone()
+    };
+    project.sh("objcopy --only-keep-debug app app.debug; strip -g app");
+    let found = row();
+    assert_eq!(found["build_id"], project.build_id("app"));
+    assert_eq!(found["debug_files"][0], project.path("app.debug").to_str().unwrap());
+    assert!(found["lines"] == true && found["problem"].is_null(), "{found}");
+
+    project.sh("rm app.debug");
+    let found = row();
+    assert!(found["lines"] == false && found["symbols"] == "elf", "{found}");
+    assert!(found["problem"].as_str().unwrap().contains("build with -g"));
+
+    project.record("app", "/srv/=gone\x1b[2J");
+    project.sh("rm app");
+    assert!(row()["symbols"].is_null());
+    let text = run(&mut project.tool("binaries"));
+    assert!(
+        text.success().contains("nothing") && text.stdout.contains("pass --search"),
+        "{text:#?}"
+    );
+    assert!(!text.stdout.contains('\x1b') && text.stderr.is_empty(), "{text:#?}");
+    assert!(run(project.tool("binaries").args(["--format", "csv"])).success().contains("\n'=gone"));
+}
