@@ -176,21 +176,19 @@ impl Tool for TraceReport {
             })?;
             return Ok(ExitCode::SUCCESS);
         }
-        let (events, mut warnings) = (db.trace(&request)?, Vec::new());
+        let events = db.trace(&request)?;
         let options = TextOptions {
             nanoseconds: output.nanoseconds,
             is_compact: output.latency,
             names_exits: output.tail,
         };
-        print(&[], |out| {
-            warnings = match output.format {
-                Format::Json => trace::json_lines(out, &events),
-                Format::Chrome => trace::chrome(out, &events),
-                _ => trace::text(out, &events, options),
-            }?;
-            Ok(())
-        })?;
-        warnings.iter().for_each(|warning| warn(warning));
+        let written = print(&[], |out| match output.format {
+            Format::Json => trace::json_lines(out, &events),
+            Format::Chrome => trace::chrome(out, &events),
+            _ => trace::text(out, &events, options),
+        });
+        events.take_warnings().iter().for_each(|warning| warn(warning));
+        written?;
         Ok(ExitCode::SUCCESS)
     }
 }

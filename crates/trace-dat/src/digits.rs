@@ -1,8 +1,42 @@
 //! Numbers as text, without `std::fmt`, which would take most of the time of a report.
 
-#[inline]
-pub fn decimal(out: &mut Vec<u8>, number: impl itoa::Integer) {
-    out.extend_from_slice(itoa::Buffer::new().format(number).as_bytes());
+/// Text that is written often. It is kept padded to `N` bytes, since a copy of fixed length is a
+/// few instructions and any other is a call.
+#[derive(Clone, Debug, Default)]
+pub struct Snippet<const N: usize> {
+    padded: Vec<u8>,
+    length: usize,
+}
+
+impl<const N: usize> Snippet<N> {
+    pub fn new(text: impl Into<Vec<u8>>) -> Self {
+        let mut padded = text.into();
+        let length = padded.len();
+        padded.resize(length.max(N), 0);
+        Snippet { padded, length }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.length == 0
+    }
+
+    #[inline(always)]
+    pub fn write(&self, out: &mut Vec<u8>) {
+        let end = out.len() + self.length;
+        match <&[u8; N]>::try_from(&self.padded[..]) {
+            Ok(fixed) => out.extend_from_slice(fixed),
+            Err(_) => out.extend_from_slice(&self.padded),
+        }
+        out.truncate(end);
+    }
+}
+
+#[inline(always)]
+pub fn decimal(out: &mut Vec<u8>, number: impl itoa::Integer + Copy + TryInto<u8>) {
+    match number.try_into() {
+        Ok(digit @ 0..10) => out.push(b'0' + digit),
+        _ => out.extend_from_slice(itoa::Buffer::new().format(number).as_bytes()),
+    }
 }
 
 /// In lower case, without leading zeros.
@@ -10,11 +44,8 @@ pub fn decimal(out: &mut Vec<u8>, number: impl itoa::Integer) {
 pub fn hex(out: &mut Vec<u8>, number: u64) {
     let zeros = (number | 1).leading_zeros() / 4;
     let leftmost = number << (4 * zeros);
-    let mut text = [0; 16];
-    text[..8].copy_from_slice(&hex_digits((leftmost >> 32) as u32));
-    text[8..].copy_from_slice(&hex_digits(leftmost as u32));
-    // A copy of fixed length is a single store.
-    out.extend_from_slice(&text);
+    out.extend_from_slice(&hex_digits((leftmost >> 32) as u32));
+    out.extend_from_slice(&hex_digits(leftmost as u32));
     out.truncate(out.len() - zeros as usize);
 }
 
@@ -30,15 +61,19 @@ pub fn hex_bytes(out: &mut Vec<u8>, bytes: impl IntoIterator<Item = u8>, separat
     joined(out, bytes, separator, |out, byte| out.extend_from_slice(&hex_digits(byte.into())[6..]));
 }
 
-/// The last `N` decimal digits, with leading zeros.
+/// The last three decimal digits, with leading zeros.
 #[inline]
-pub fn fixed<const N: usize>(out: &mut Vec<u8>, mut number: u32) {
-    let mut text = [0; N];
-    for digit in text.iter_mut().rev() {
-        *digit = b'0' + (number % 10) as u8;
-        number /= 10;
-    }
-    out.extend_from_slice(&text);
+pub fn three_digits(out: &mut Vec<u8>, number: u32) {
+    static ALL: [[u8; 3]; 1000] = {
+        let (mut all, mut at) = ([[0; 3]; 1000], 0);
+        while at < all.len() {
+            all[at] =
+                [b'0' + (at / 100) as u8, b'0' + (at / 10 % 10) as u8, b'0' + (at % 10) as u8];
+            at += 1;
+        }
+        all
+    };
+    out.extend_from_slice(&ALL[number as usize % 1000]);
 }
 
 #[inline]

@@ -255,6 +255,18 @@ impl Field {
         self.bytes(record).map(until_nul)
     }
 
+    /// Like [`Self::elements`], into `slots`. Returns how many were filled.
+    #[inline]
+    pub fn read_elements(&self, bytes: &[u8], slots: &mut [u64]) -> usize {
+        let fill = |(slot, bits): (&mut u64, u64)| *slot = bits;
+        // Nearly every trace is of this kind, for which the loop becomes a plain copy.
+        if (self.integer.size, self.endian) == (8, Endian::Little) {
+            let words = bytes.as_chunks().0.iter().map(|word| u64::from_le_bytes(*word));
+            return slots.iter_mut().zip(words).map(fill).count();
+        }
+        slots.iter_mut().zip(self.elements(bytes)).map(fill).count()
+    }
+
     /// The bits of each element in some of the field's bytes.
     #[inline]
     pub fn elements<'a>(&self, bytes: &'a [u8]) -> impl Iterator<Item = u64> + use<'a> {

@@ -1,6 +1,7 @@
 //! One event of a trace, as a visitor sees it.
 
 use heatline_base::Id;
+use heatline_trace_dat::digits::{hex, joined};
 use heatline_trace_dat::{Common, Format, Integer, Kernel, Lost};
 
 use super::functions::Function;
@@ -113,6 +114,22 @@ impl<'a> Call<'a> {
         let parameters =
             &self.function.signature.as_ref().filter(|_| !registers.is_empty())?.parameters;
         Some(parameters.iter().map(move |it| (&*it.name, it.value(registers, symbols))))
+    }
+
+    /// Appends `name=value, …`, or the raw registers if there is no signature.
+    pub fn write_arguments(&self, out: &mut Vec<u8>) {
+        let registers = self.frame.registers();
+        let Some(signature) = self.function.signature.as_ref().filter(|_| !registers.is_empty())
+        else {
+            return joined(out, registers.iter().copied(), b", ", hex);
+        };
+        for parameter in &signature.parameters {
+            parameter.label.write(out);
+            parameter.value(registers, &self.kernel.symbols).write(out);
+        }
+        if signature.is_variadic {
+            out.extend_from_slice(b", ...");
+        }
     }
 
     /// `None` if results were not recorded, or the function returns nothing.

@@ -11,7 +11,7 @@ use super::event::{Call, Entered, Frame, Phase, Return, TraceEvent};
 use super::filter::Judge;
 use super::functions::Functions;
 use super::roles::{CallFields, Role, roles};
-use super::{Gaps, Trace, Walked};
+use super::{Gaps, Trace, Visit, Walked};
 
 pub(super) struct OpenFile(pub(super) std::fs::File);
 
@@ -89,7 +89,7 @@ impl Tasks {
     }
 }
 
-struct Walk<'a, V> {
+struct Walk<'a, 'v> {
     trace: &'a Trace,
     roles: &'a [Option<(&'a Format, Role<'a>)>],
     functions: Functions<'a>,
@@ -97,7 +97,7 @@ struct Walk<'a, V> {
     tasks: Tasks,
     gaps: Gaps,
     has_arguments: bool,
-    visit: V,
+    visit: &'a mut Visit<'v>,
 }
 
 pub(super) fn walk(
@@ -105,8 +105,8 @@ pub(super) fn walk(
     dat: &TraceDat,
     file: &Arc<dyn ReadAt>,
     judge: Judge<'_>,
-    visit: impl FnMut(&TraceEvent<'_>) -> io::Result<()>,
-) -> io::Result<Walked> {
+    visit: &mut Visit<'_>,
+) -> Walked {
     let mut records = dat.records(file.clone());
     let (key, current, stacks) = Default::default();
     let mut walk = Walk {
@@ -119,7 +119,12 @@ pub(super) fn walk(
         has_arguments: false,
         visit,
     };
-    while walk.step(&mut records)? {}
+    let interruption = loop {
+        match walk.step(&mut records) {
+            Ok(true) => {}
+            end => break end.err(),
+        }
+    };
 
     let mut seen = FxHashSet::default();
     seen.extend(dat.warnings.contains(&Warning::IndexLost).then(|| Warning::CutShort.to_string()));
@@ -131,16 +136,17 @@ pub(super) fn walk(
         warnings.push("the trace has no symbols; pass --kallsyms with the traced boot's".into());
     }
     let untyped = walk.functions.untyped.into_iter().filter(|_| walk.has_arguments).collect();
-    Ok(Walked { warnings, gaps: walk.gaps, functions: walk.functions.all, untyped })
+    Walked { interruption, warnings, gaps: walk.gaps, functions: walk.functions.all, untyped }
 }
 
-impl<'a, V: FnMut(&TraceEvent<'_>) -> io::Result<()>> Walk<'a, V> {
+/// These steps are all inlined into one loop, since copying events between them stalls the CPU.
+impl<'a> Walk<'a, '_> {
     fn role(&self, common: Common) -> Option<&'a (&'a Format, Role<'a>)> {
         self.roles.get(usize::from(common.id))?.as_ref()
     }
 
     /// Returns whether there was a record.
-    #[inline]
+    #[inline(always)]
     fn step(&mut self, records: &mut Records) -> io::Result<bool> {
         let kernel = self.trace.kernel();
         let Some(record) = records.peek() else { return Ok(false) };
@@ -171,21 +177,27 @@ impl<'a, V: FnMut(&TraceEvent<'_>) -> io::Result<()>> Walk<'a, V> {
         };
         let event = TraceEvent { record: data, ..head };
 
-        if let Some((_, Role::Call(fields))) = role
-            && let Some(mut frame) = fields.frame(data, &mut self.functions)
-        {
-            self.has_arguments |= frame.register_count > 0;
-            match (fields.phase, fields.returned(data)) {
-                (Phase::Entry, _) => {
+        match role {
+            Some((_, Role::Call(fields))) if let Some(address) = fields.address(data) => {
+                let depth = fields.depth(data);
+                if let Some(returned) = fields.returned(data) {
+                    self.exit(event, address, depth, returned)?;
+                } else if fields.phase == Phase::Exit {
+                    self.offer(event, None)?;
+                } else {
+                    let frame = self.open(address, depth, fields.phase);
+                    fields.read_arguments(data, frame);
                     frame.entered = Some(Entered { time, cpu, common });
-                    return self.enter(head, frame, records).map(|()| true);
+                    let has_arguments = frame.register_count > 0;
+                    self.has_arguments |= has_arguments;
+                    if fields.phase == Phase::Entry {
+                        return self.enter(head, address, records).map(|()| true);
+                    }
+                    self.offer(event, Some((Phase::Hit, None)))?;
+                    self.tasks.current.stack.pop();
                 }
-                (Phase::Exit, Some(returned)) => self.exit(event, frame, returned)?,
-                (Phase::Exit, None) => self.offer(event, None)?,
-                _ => self.offer(event, Some((Phase::Hit, &frame, None)))?,
             }
-        } else {
-            self.offer(event, None)?;
+            _ => self.offer(event, None)?,
         }
         if let Some((_, Role::NamesTasks(tasks))) = role
             && self.trace.style == Style::Short
@@ -200,47 +212,52 @@ impl<'a, V: FnMut(&TraceEvent<'_>) -> io::Result<()>> Walk<'a, V> {
         Ok(true)
     }
 
+    /// Puts a call on top of the stack. Those that were as deep have lost their exits.
+    #[inline(always)]
+    fn open(&mut self, address: u64, depth: i32, phase: Phase) -> &mut Frame {
+        let stack = &mut self.tasks.current.stack;
+        let shallower = stack.iter().rposition(|open| open.depth < depth || phase == Phase::Hit);
+        stack.truncate(shallower.map_or(0, |at| at + 1).min(DEPTH_LIMIT));
+        stack.push_mut(Frame::new(self.functions.at(address), depth))
+    }
+
     /// Consumes the entry's record, and the exit's too if that comes straight after it.
-    #[inline]
+    #[inline(always)]
     fn enter(
         &mut self,
         event: TraceEvent<'_>,
-        mut frame: Frame,
+        address: u64,
         records: &mut Records,
     ) -> io::Result<()> {
-        let stack = &mut self.tasks.current.stack;
-        while stack.pop_if(|open| open.depth >= frame.depth).is_some() {}
-        let verdict = self.verdict(event, Some((Phase::Entry, &frame, None)));
-        frame.is_deferred = verdict.is_none();
-        let joins = self.trace.style == Style::Short && verdict != Some(false);
-        if let Some(record) =
-            records.peek_in(event.instance).filter(|_| !joins && verdict == Some(true))
+        let verdict = self.verdict(event, Some((Phase::Entry, None)));
+        if verdict.is_none()
+            && let Some(frame) = self.tasks.current.stack.last_mut()
         {
-            self.show(
-                TraceEvent { record: record.data, ..event },
-                Some((Phase::Entry, &frame, None)),
-            )?;
+            frame.is_deferred = true;
+        }
+        if self.trace.style != Style::Short || verdict == Some(false) {
+            if verdict == Some(true)
+                && let Some(record) = records.peek_in(event.instance)
+            {
+                self.show(TraceEvent { record: record.data, ..event }, Some((Phase::Entry, None)))?;
+            }
+            records.advance(event.instance);
+            return Ok(());
         }
         records.advance(event.instance);
-        if joins {
-            if let Some(returned) = self.own_exit(&event, &frame, records) {
-                records.advance(event.instance);
-                self.credit_caller(&frame, returned);
-                return self.offer(event, Some((Phase::Whole, &frame, Some(returned))));
-            }
-            if !frame.is_deferred {
-                self.show(event, Some((Phase::Entry, &frame, None)))?;
-            }
-        }
-        if self.tasks.current.stack.len() < DEPTH_LIMIT {
-            self.tasks.current.stack.push(frame);
+        if let Some(returned) = self.own_exit(&event, address, records) {
+            records.advance(event.instance);
+            self.offer(event, Some((Phase::Whole, Some(returned))))?;
+            self.close(returned);
+        } else if verdict.is_some() {
+            self.show(event, Some((Phase::Entry, None)))?;
         }
         Ok(())
     }
 
     /// As in trace-cmd, an event on another CPU in between keeps the two apart.
-    #[inline]
-    fn own_exit(&self, entry: &TraceEvent<'_>, frame: &Frame, records: &Records) -> Option<Return> {
+    #[inline(always)]
+    fn own_exit(&self, entry: &TraceEvent<'_>, address: u64, records: &Records) -> Option<Return> {
         let next = records
             .peek_in(entry.instance)
             .filter(|it| it.cpu == entry.cpu && it.lost.is_none())?;
@@ -249,71 +266,89 @@ impl<'a, V: FnMut(&TraceEvent<'_>) -> io::Result<()>> Walk<'a, V> {
         else {
             return None;
         };
-        let address = self.functions.all[frame.function.index()].address;
         (common.tid == entry.common.tid && fields.address(next.data)? == address)
             .then(|| fields.returned(next.data))?
     }
 
-    #[inline]
-    fn exit(&mut self, event: TraceEvent<'_>, bare: Frame, returned: Return) -> io::Result<()> {
+    #[inline(always)]
+    fn exit(
+        &mut self,
+        event: TraceEvent<'_>,
+        address: u64,
+        depth: i32,
+        returned: Return,
+    ) -> io::Result<()> {
         let stack = &mut self.tasks.current.stack;
-        while stack.pop_if(|open| open.depth > bare.depth).is_some() {}
-        let open = stack.pop_if(|open| open.depth == bare.depth);
-        let frame = open.filter(|open| open.function == bare.function).unwrap_or(bare);
-        self.credit_caller(&frame, returned);
-        self.gaps.exits_without_entry += u64::from(frame.entered.is_none());
-        match frame.entered {
-            Some(Entered { time, cpu, common })
-                if frame.is_deferred && self.trace.style == Style::Short =>
-            {
+        while stack.pop_if(|open| open.depth > depth).is_some() {}
+        let is_own = |open: &&Frame| {
+            open.depth == depth && self.functions.all[open.function.index()].address == address
+        };
+        match stack.last().filter(is_own) {
+            Some(&Frame {
+                is_deferred: true,
+                entered: Some(Entered { time, cpu, common }),
+                ..
+            }) if self.trace.style == Style::Short => {
                 let format = self.role(common).map(|(format, _)| *format);
                 let entry = TraceEvent { time, cpu, common, format, record: &[], ..event };
-                self.offer(entry, Some((Phase::Whole, &frame, Some(returned))))
+                self.offer(entry, Some((Phase::Whole, Some(returned))))?;
             }
-            _ => self.offer(event, Some((Phase::Exit, &frame, Some(returned)))),
+            open => {
+                if open.is_none() {
+                    self.gaps.exits_without_entry += 1;
+                    self.open(address, depth, Phase::Exit);
+                }
+                self.offer(event, Some((Phase::Exit, Some(returned))))?;
+            }
         }
+        self.close(returned);
+        Ok(())
     }
 
-    #[inline]
-    fn credit_caller(&mut self, frame: &Frame, returned: Return) {
-        if let Some(caller) =
-            self.tasks.current.stack.last_mut().filter(|it| it.depth < frame.depth)
-        {
+    #[inline(always)]
+    fn close(&mut self, returned: Return) {
+        let stack = &mut self.tasks.current.stack;
+        stack.pop();
+        if let Some(caller) = stack.last_mut() {
             caller.time_in_callees = caller.time_in_callees.saturating_add(returned.duration);
         }
     }
 
-    #[inline]
-    fn offer(&mut self, event: TraceEvent<'_>, call: Option<CallParts<'_>>) -> io::Result<()> {
+    #[inline(always)]
+    fn offer(&mut self, event: TraceEvent<'_>, call: Option<TopCall>) -> io::Result<()> {
         if self.verdict(event, call) == Some(true) { self.show(event, call) } else { Ok(()) }
     }
 
-    #[inline]
-    fn verdict(&mut self, event: TraceEvent<'_>, call: Option<CallParts<'_>>) -> Option<bool> {
+    #[inline(always)]
+    fn verdict(&mut self, event: TraceEvent<'_>, call: Option<TopCall>) -> Option<bool> {
         if self.judge.allows_all() {
             return Some(true);
         }
         self.judge.verdict(&complete(event, call, &self.tasks.current, &self.functions))
     }
 
-    #[inline]
-    fn show(&mut self, event: TraceEvent<'_>, call: Option<CallParts<'_>>) -> io::Result<()> {
+    #[inline(always)]
+    fn show(&mut self, event: TraceEvent<'_>, call: Option<TopCall>) -> io::Result<()> {
         (self.visit)(&complete(event, call, &self.tasks.current, &self.functions))
     }
 }
 
-type CallParts<'a> = (Phase, &'a Frame, Option<Return>);
+/// What has happened to the call on top of the stack.
+type TopCall = (Phase, Option<Return>);
 
-#[inline]
+#[inline(always)]
 fn complete<'a>(
     event: TraceEvent<'a>,
-    call: Option<CallParts<'a>>,
+    call: Option<TopCall>,
     task: &'a Task,
     functions: &'a Functions<'_>,
 ) -> TraceEvent<'a> {
-    let call = call.map(|(phase, frame, returned)| {
-        let function = &functions.all[frame.function.index()];
-        Call { phase, function, frame, callers: &task.stack, returned, kernel: event.kernel }
-    });
+    let call = match (call, task.stack.split_last()) {
+        (Some((phase, returned)), Some((frame, callers))) => {
+            let function = &functions.all[frame.function.index()];
+            Some(Call { phase, function, frame, callers, returned, kernel: event.kernel })
+        }
+        _ => None,
+    };
     TraceEvent { comm: &task.comm, call, ..event }
 }

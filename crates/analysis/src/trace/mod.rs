@@ -15,6 +15,7 @@ mod signature;
 mod table;
 mod value;
 
+use std::cell::RefCell;
 use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -54,6 +55,7 @@ pub struct Trace {
     convention: Convention,
     sieve: Sieve,
     warnings: Vec<String>,
+    last_warnings: RefCell<Vec<String>>,
 }
 
 enum Source {
@@ -73,15 +75,19 @@ pub struct TraceInstance<'a> {
     pub counts_nanoseconds: bool,
 }
 
+type Visit<'a> = dyn FnMut(&TraceEvent<'_>) -> io::Result<()> + 'a;
+
 #[derive(Default)]
 struct Gaps {
     losses: u64,
     exits_without_entry: u64,
 }
 
-/// What a walk over the whole trace found.
+/// What a walk over the trace found.
 #[derive(Default)]
 struct Walked {
+    /// The error with which the visitor stopped it.
+    interruption: Option<io::Error>,
     warnings: Vec<String>,
     gaps: Gaps,
     functions: Vec<Function>,
@@ -120,6 +126,7 @@ impl Trace {
                 convention,
                 sieve,
                 warnings,
+                last_warnings: RefCell::default(),
             });
         }
 
@@ -144,6 +151,7 @@ impl Trace {
             convention,
             sieve,
             warnings,
+            last_warnings: RefCell::default(),
         })
     }
 
@@ -176,27 +184,33 @@ impl Trace {
         }
     }
 
-    /// Visits the events that the question asks for, until `visit` fails. Returns warnings.
-    pub fn for_each(
-        &self,
-        visit: impl FnMut(&TraceEvent<'_>) -> io::Result<()>,
-    ) -> io::Result<Vec<String>> {
-        let Walked { mut warnings, untyped, .. } = self.walk(self.sieve.judge(), visit)?;
+    /// Visits the events that the question asks for, until `visit` fails.
+    pub fn for_each(&self, visit: impl FnMut(&TraceEvent<'_>) -> io::Result<()>) -> io::Result<()> {
+        let Walked { interruption, mut warnings, untyped, .. } =
+            self.walk(self.sieve.judge(), visit);
         warnings.extend(untyped_warning(&untyped));
-        Ok(warnings)
+        self.last_warnings.replace(warnings);
+        interruption.map_or(Ok(()), Err)
+    }
+
+    /// What was wrong in the part that [`Self::for_each`] got through.
+    pub fn take_warnings(&self) -> Vec<String> {
+        self.last_warnings.take()
     }
 
     fn walk(
         &self,
         judge: Judge<'_>,
-        visit: impl FnMut(&TraceEvent<'_>) -> io::Result<()>,
-    ) -> io::Result<Walked> {
+        mut visit: impl FnMut(&TraceEvent<'_>) -> io::Result<()>,
+    ) -> Walked {
         let mut walked = match &self.source {
-            Source::Ftrace(dat, file) => ftrace::walk(self, dat, file, judge, visit)?,
-            Source::Perf(perf) => perf.walk(judge, visit).map(|()| Walked::default())?,
+            Source::Ftrace(dat, file) => ftrace::walk(self, dat, file, judge, &mut visit),
+            Source::Perf(perf) => {
+                Walked { interruption: perf.walk(judge, visit).err(), ..Walked::default() }
+            }
         };
         walked.warnings.splice(..0, self.warnings.iter().cloned());
-        Ok(walked)
+        walked
     }
 
     /// Visits each call that returns, and warns of those that the trace holds only in part.
@@ -204,9 +218,9 @@ impl Trace {
         &self,
         db: &dyn Db,
         mut visit: impl FnMut(&TraceEvent<'_>, &Call<'_>, Return),
-    ) -> Result<Walked> {
+    ) -> Walked {
         let (stage, mut count) = (db.shared().task.stage("reading", 0), 0u64);
-        let walked = self.walk(self.sieve.judge(), |event| {
+        let mut walked = self.walk(self.sieve.judge(), |event| {
             count += 1;
             if count % 65_536 == 0 {
                 stage.advance(0);
@@ -216,7 +230,7 @@ impl Trace {
             }
             Ok(())
         });
-        let mut walked = walked.map_err(|error| Error(error.to_string()))?;
+
         let Gaps { losses, exits_without_entry } = walked.gaps;
         if losses > 0 {
             walked.warnings.push(format!(
@@ -226,7 +240,7 @@ impl Trace {
         if exits_without_entry > 0 {
             walked.warnings.push(format!("self time leaves out the calls whose start is not in the trace ({exits_without_entry})"));
         }
-        Ok(walked)
+        walked
     }
 }
 

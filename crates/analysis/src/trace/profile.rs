@@ -54,7 +54,7 @@ pub(crate) fn read_profile(
             skids: false,
         };
         profile.add(entry, Cost::sample(own_time));
-    })?;
+    });
     if profile.costs.is_empty() && time.is_none() {
         return Err(Error::in_file(file.path(db), NO_CALLS));
     }

@@ -3,7 +3,6 @@
 use heatline_trace_dat::{Field, Format, Kernel};
 
 use super::event::{Frame, Phase, Return};
-use super::functions::Functions;
 
 pub(super) enum Role<'a> {
     Call(CallFields<'a>),
@@ -71,21 +70,15 @@ impl CallFields<'_> {
     }
 
     #[inline]
-    pub(super) fn frame(&self, record: &[u8], functions: &mut Functions<'_>) -> Option<Frame> {
-        let mut frame = Frame::new(functions.at(self.address(record)?), self.depth(record));
+    pub(super) fn read_arguments(&self, record: &[u8], frame: &mut Frame) {
         frame.return_address = self.return_address.and_then(|field| field.number(record));
         if let Some(field) = self.arguments {
-            for (slot, register) in
-                frame.registers.iter_mut().zip(field.elements(record.get(field.offset..)?))
-            {
-                *slot = register;
-                frame.register_count += 1;
-            }
+            let bytes = record.get(field.offset..).unwrap_or_default();
+            frame.register_count = field.read_elements(bytes, &mut frame.registers) as u8;
         }
-        Some(frame)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn returned(&self, record: &[u8]) -> Option<Return> {
         let (start, end) = self.times?;
         let (start, end) = (start.number(record)?, end.number(record)?);

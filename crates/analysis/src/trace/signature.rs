@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use heatline_base::Endian;
 use heatline_btf::{Int, Kind, Type};
+use heatline_trace_dat::digits::Snippet;
 use heatline_trace_dat::{Integer, Layout, Symbols};
 
 use super::errno::errors;
@@ -21,13 +22,15 @@ pub struct Signature {
 #[derive(Debug)]
 pub struct Parameter {
     pub name: String,
+    /// What goes before its value in a list of arguments.
+    pub(super) label: Snippet<32>,
     /// With the registers that hold it, unless it is passed in some other way.
     place: Option<(Shape, Range<usize>)>,
     layout: Layout,
 }
 
 impl Parameter {
-    #[inline]
+    #[inline(always)]
     pub(super) fn value<'a>(&'a self, registers: &'a [u64], symbols: &'a Symbols) -> Value<'a> {
         let Some((shape, range)) = &self.place else { return Value::Unknown };
         let (own, word_bits) = (registers.get(range.clone()), 8 * self.layout.word);
@@ -88,10 +91,14 @@ impl Convention {
         let declared = || {
             prototype.parameters().map(|it| (it.name, prototype.btf().type_at(it.ty).resolved()))
         };
-        let parameter = |(index, (name, ty)): (usize, (&str, Type<'_>))| Parameter {
-            name: if name.is_empty() { format!("arg{}", index + 1) } else { name.to_owned() },
-            place: self.allot(ty, &mut next).and_then(|range| Some((self.shape(ty)?, range))),
-            layout: self.layout,
+        let parameter = |(index, (name, ty)): (usize, (&str, Type<'_>))| {
+            let name = if name.is_empty() { format!("arg{}", index + 1) } else { name.to_owned() };
+            Parameter {
+                label: Snippet::new(format!("{}{name}=", if index > 0 { ", " } else { "" })),
+                name,
+                place: self.allot(ty, &mut next).and_then(|range| Some((self.shape(ty)?, range))),
+                layout: self.layout,
+            }
         };
         Signature {
             parameters: declared()
@@ -105,6 +112,7 @@ impl Convention {
                 let shape = self.shape(result).filter(|_| is_captured).map(|it| self.fallible(it));
                 Parameter {
                     name: "ret".into(),
+                    label: Snippet::default(),
                     place: shape.map(|it| (it, 0..1)),
                     layout: self.layout,
                 }

@@ -107,7 +107,7 @@ fn count_values(counters: &mut Vec<Frequent>, call: &Call<'_>, text: &mut Vec<u8
     }
 }
 
-fn tabulate(db: &dyn Db, trace: &Trace, with_values: bool) -> Result<CallTable> {
+fn tabulate(db: &dyn Db, trace: &Trace, with_values: bool) -> CallTable {
     let (mut rows, mut text) = (Vec::<(FunctionCalls, Vec<Frequent>)>::new(), Vec::new());
     let walked = trace.for_each_return(db, |event, call, returned| {
         let id = call.function.id;
@@ -125,7 +125,7 @@ fn tabulate(db: &dyn Db, trace: &Trace, with_values: bool) -> Result<CallTable> 
         if with_values {
             count_values(counters, call, &mut text);
         }
-    })?;
+    });
     let mut functions: Vec<_> = (rows
         .into_iter()
         .zip(&walked.functions)
@@ -139,13 +139,13 @@ fn tabulate(db: &dyn Db, trace: &Trace, with_values: bool) -> Result<CallTable> 
     })
     .collect();
     functions.sort_by_key(|row| Reverse(row.own_time));
-    Ok(CallTable { functions, warnings: walked.warnings })
+    CallTable { functions, warnings: walked.warnings }
 }
 
 impl Database {
     /// `with_values` also counts the values of arguments and results.
     pub fn call_table(&self, request: &TraceRequest, with_values: bool) -> Result<CallTable> {
-        let table = tabulate(self, &self.trace(request)?, with_values)?;
+        let table = tabulate(self, &self.trace(request)?, with_values);
         if table.functions.is_empty() && request.question == Question::default() {
             return Err(Error::in_file(&request.path, NO_CALLS));
         }
@@ -169,7 +169,7 @@ fn traced_calls<'db>(db: &'db dyn Db, view: View<'db>) -> Option<Arc<CallTable>>
         ..Question::default()
     };
     let trace = Trace::open(db, file, Some(&[]), &question, Style::Short).ok()?;
-    let mut table = tabulate(db, &trace, true).ok()?;
+    let mut table = tabulate(db, &trace, true);
 
     let locations = &loaded(db, view.source(db)).ok()?.profile.locations;
     let by_address: FxHashMap<_, _> = locations.iter().map(|(id, it)| (it.offset.0, id)).collect();

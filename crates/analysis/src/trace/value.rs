@@ -104,7 +104,7 @@ impl Shape {
     }
 
     /// `bits` are those of all the `registers` together.
-    #[inline]
+    #[inline(always)]
     pub(super) fn value<'a>(
         &'a self,
         registers: &'a [u64],
@@ -118,7 +118,7 @@ impl Shape {
     }
 
     /// A register's bits above the type's own are undefined, and are ignored.
-    #[inline]
+    #[inline(always)]
     fn scalar<'a>(&'a self, bits: u64, symbols: &'a Symbols) -> Value<'a> {
         match self {
             Shape::Integer(integer) if integer.is_signed => {
@@ -142,6 +142,7 @@ impl Shape {
         }
     }
 
+    #[inline(never)]
     fn fallible<'a>(&'a self, errors: &'a Names, bits: u64, symbols: &'a Symbols) -> Value<'a> {
         if let Shape::Integer(integer) | Shape::Pointer(integer) = self
             && let number @ -4095..0 = Integer::signed(integer.size).value(bits)
@@ -171,7 +172,7 @@ impl Value<'_> {
     }
 
     /// Appends the value as trace-cmd and the kernel spell it. Names are as the input has them.
-    #[inline]
+    #[inline(always)]
     pub fn write(&self, out: &mut Vec<u8>) {
         match *self {
             Value::Unknown => out.push(b'?'),

@@ -1,7 +1,7 @@
 //! The text of the function and function-graph tracers' events.
 
-use heatline_analysis::trace::digits::{decimal, fixed, hex, joined, prefixed_hex};
-use heatline_analysis::trace::{Call, Phase, TraceEvent};
+use heatline_analysis::trace::digits::{Snippet, decimal, prefixed_hex, three_digits};
+use heatline_analysis::trace::{Call, Function, Phase, TraceEvent};
 use heatline_base::FxHashMap;
 
 use super::spaces;
@@ -12,6 +12,8 @@ const INDENT_LIMIT: usize = 512;
 
 pub(super) struct Calls {
     options: TextOptions,
+    /// By function.
+    names: Vec<Snippet<32>>,
     /// For each CPU, the start of each function in the last chain of calls that was seen on it.
     chains: FxHashMap<u32, Vec<u64>>,
     /// The start of the function that holds an address.
@@ -20,7 +22,12 @@ pub(super) struct Calls {
 
 impl Calls {
     pub(super) fn new(options: TextOptions) -> Calls {
-        Calls { options, chains: FxHashMap::default(), starts: FxHashMap::default() }
+        Calls {
+            options,
+            names: Vec::new(),
+            chains: FxHashMap::default(),
+            starts: FxHashMap::default(),
+        }
     }
 
     #[inline]
@@ -39,15 +46,14 @@ impl Calls {
                 comment(out, b" /* ", name.as_bytes());
             }
         } else {
-            match &call.function.name {
-                Some(name) => out.extend_from_slice(name.as_bytes()),
-                None => hex(out, call.function.address),
-            }
+            self.name(call.function).write(out);
             arguments(out, call);
             if call.phase == Phase::Whole {
                 out.push(b';');
             }
-            if let Some(caller) = call.caller() {
+            if call.frame.return_address.is_some()
+                && let Some(caller) = call.caller()
+            {
                 comment(out, b" /* <-", caller);
             }
             if call.phase == Phase::Entry {
@@ -59,6 +65,16 @@ impl Calls {
             result.write(out);
             out.push(b')');
         }
+    }
+
+    #[inline]
+    fn name(&mut self, function: &Function) -> &Snippet<32> {
+        let index = function.id.index();
+        if self.names.get(index).is_none_or(Snippet::is_empty) {
+            self.names.resize(self.names.len().max(index + 1), Snippet::default());
+            self.names[index] = Snippet::new(function.label().trim_start_matches("0x"));
+        }
+        &self.names[index]
     }
 
     fn hit(&mut self, out: &mut Vec<u8>, event: &TraceEvent<'_>, call: &Call<'_>) {
@@ -108,19 +124,7 @@ fn comment(out: &mut Vec<u8>, opening: &[u8], name: &[u8]) {
 #[inline]
 fn arguments(out: &mut Vec<u8>, call: &Call<'_>) {
     out.push(b'(');
-    match call.arguments() {
-        Some(arguments) => {
-            joined(out, arguments, b", ", |out, (name, value)| {
-                out.extend_from_slice(name.as_bytes());
-                out.push(b'=');
-                value.write(out);
-            });
-            if call.function.signature.as_ref().is_some_and(|it| it.is_variadic) {
-                out.extend_from_slice(b", ...");
-            }
-        }
-        None => joined(out, call.frame.registers().iter().copied(), b", ", hex),
-    }
+    call.write_arguments(out);
     out.push(b')');
 }
 
@@ -138,7 +142,7 @@ fn duration(out: &mut Vec<u8>, nanoseconds: u64) {
     decimal(out, nanoseconds / 1000);
     if nanoseconds < 1_000_000_000 {
         out.push(b'.');
-        fixed::<3>(out, (nanoseconds % 1000) as u32);
+        three_digits(out, (nanoseconds % 1000) as u32);
     }
     let width = out.len() - start;
     out.extend_from_slice(b" us ");

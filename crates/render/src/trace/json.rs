@@ -8,35 +8,40 @@ use serde::ser::{Serialize, SerializeMap, Serializer};
 
 use super::stream;
 
-pub fn json_lines(out: &mut impl Write, trace: &Trace) -> io::Result<Vec<String>> {
+pub fn json_lines(out: &mut impl Write, trace: &Trace) -> io::Result<()> {
     let (instances, mut text) = (trace.instances(), Vec::new());
-    stream(out, trace, |line, event| {
-        let mut serializer = serde_json::Serializer::new(&mut *line);
-        let mut map = serializer.serialize_map(None)?;
-        map.serialize_entry("time", &event.time)?;
-        map.serialize_entry("cpu", &Some(event.cpu).filter(|&cpu| cpu != u32::MAX))?;
-        map.serialize_entry("pid", &event.pid.unwrap_or(event.common.tid))?;
-        map.serialize_entry("tid", &event.common.tid)?;
-        map.serialize_entry("comm", &Some(event.comm).filter(|&comm| comm != "<...>"))?;
-        map.serialize_entry("instance", instances[event.instance].name)?;
-        map.serialize_entry("system", &event.format.map(|it| &it.system))?;
-        map.serialize_entry("event", &event.format.map(|it| &it.name))?;
-        if let Some(lost) = event.lost {
-            map.serialize_entry("lost", &lost.count)?;
-        }
-        match (&event.call, event.format) {
-            (Some(call), _) => call_entries(&mut map, call)?,
-            (None, Some(format)) => {
-                text.clear();
-                event.kernel.write_event(&mut text, format, event.record, trace.style);
-                map.serialize_entry("fields", &Fields(format, event.record))?;
-                map.serialize_entry("text", String::from_utf8_lossy(&text).trim_end())?;
+    stream(
+        out,
+        trace,
+        |_| {},
+        |line, event| {
+            let mut serializer = serde_json::Serializer::new(&mut *line);
+            let mut map = serializer.serialize_map(None)?;
+            map.serialize_entry("time", &event.time)?;
+            map.serialize_entry("cpu", &Some(event.cpu).filter(|&cpu| cpu != u32::MAX))?;
+            map.serialize_entry("pid", &event.pid.unwrap_or(event.common.tid))?;
+            map.serialize_entry("tid", &event.common.tid)?;
+            map.serialize_entry("comm", &Some(event.comm).filter(|&comm| comm != "<...>"))?;
+            map.serialize_entry("instance", instances[event.instance].name)?;
+            map.serialize_entry("system", &event.format.map(|it| &it.system))?;
+            map.serialize_entry("event", &event.format.map(|it| &it.name))?;
+            if let Some(lost) = event.lost {
+                map.serialize_entry("lost", &lost.count)?;
             }
-            (None, None) => {}
-        }
-        SerializeMap::end(map)?;
-        writeln!(line)
-    })
+            match (&event.call, event.format) {
+                (Some(call), _) => call_entries(&mut map, call)?,
+                (None, Some(format)) => {
+                    text.clear();
+                    event.kernel.write_event(&mut text, format, event.record, trace.style);
+                    map.serialize_entry("fields", &Fields(format, event.record))?;
+                    map.serialize_entry("text", String::from_utf8_lossy(&text).trim_end())?;
+                }
+                (None, None) => {}
+            }
+            SerializeMap::end(map)?;
+            writeln!(line)
+        },
+    )
 }
 
 fn call_entries<M: SerializeMap>(map: &mut M, call: &Call<'_>) -> Result<(), M::Error> {

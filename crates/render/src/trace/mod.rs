@@ -1,6 +1,4 @@
 //! Kernel traces as text, JSON lines, Chrome's trace format and tables.
-//!
-//! The writers of events stream, and return the trace's warnings once it has ended.
 
 mod calls;
 mod chrome;
@@ -17,41 +15,41 @@ pub use self::json::json_lines;
 pub use self::table::{table_csv, table_json, table_text};
 pub use self::text::{TextOptions, text};
 
-/// Collects what `write` makes of each event, and passes it on in large pieces.
+/// Collects what `write` makes of each event, and passes it on in large pieces, each of
+/// which goes through `finish`.
 fn stream(
     out: &mut impl Write,
     trace: &Trace,
+    finish: fn(&mut Vec<u8>),
     mut write: impl FnMut(&mut Vec<u8>, &TraceEvent<'_>) -> io::Result<()>,
-) -> io::Result<Vec<String>> {
+) -> io::Result<()> {
     const PIECE: usize = 1 << 16;
     let mut pending = Vec::with_capacity(2 * PIECE);
-    let warnings = trace.for_each(|event| {
+    trace.for_each(|event| {
         write(&mut pending, event)?;
         if pending.len() >= PIECE {
+            finish(&mut pending);
             out.write_all(&pending)?;
             pending.clear();
         }
         Ok(())
     })?;
-    out.write_all(&pending).map(|()| warnings)
+    finish(&mut pending);
+    out.write_all(&pending)
 }
 
-/// Escapes what was written from `start` on, but for the line ends and tabs that events use.
-#[inline]
-fn defuse(out: &mut Vec<u8>, start: usize) {
+/// Escapes control characters, but for the line ends and tabs that events use.
+fn defuse(text: &mut Vec<u8>) {
+    let is_plain = |byte: u8| (byte.wrapping_sub(b' ') < 95) | (byte.wrapping_sub(b'\t') < 2);
     // Without an early exit this compiles to vector instructions.
-    if out[start..].iter().fold(false, |found, byte| found | !(b' '..=b'~').contains(byte)) {
-        escape(out, start);
+    if text.iter().fold(0, |found, &byte| found | u8::from(!is_plain(byte))) == 0 {
+        return;
     }
-}
-
-#[cold]
-fn escape(out: &mut Vec<u8>, start: usize) {
-    let raw = out.split_off(start);
+    let raw = text.split_off(0);
     for piece in String::from_utf8_lossy(&raw).split_inclusive(['\n', '\t']) {
-        let (text, end) = piece.split_at(piece.trim_end_matches(['\n', '\t']).len());
-        out.extend_from_slice(crate::printable(text).as_bytes());
-        out.extend_from_slice(end.as_bytes());
+        let (words, end) = piece.split_at(piece.trim_end_matches(['\n', '\t']).len());
+        text.extend_from_slice(crate::printable(words).as_bytes());
+        text.extend_from_slice(end.as_bytes());
     }
 }
 

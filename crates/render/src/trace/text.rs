@@ -2,11 +2,11 @@
 
 use std::io::{self, Write};
 
-use heatline_analysis::trace::digits::{decimal, fixed, hex};
+use heatline_analysis::trace::digits::{Snippet, decimal, hex, three_digits};
 use heatline_analysis::trace::{Common, Recorder, Style, Trace, TraceEvent};
 
 use super::calls::Calls;
-use super::{defuse, spaces, stream};
+use super::{defuse, stream};
 use crate::printable;
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -18,24 +18,24 @@ pub struct TextOptions {
     pub names_exits: bool,
 }
 
-pub fn text(out: &mut impl Write, trace: &Trace, options: TextOptions) -> io::Result<Vec<String>> {
+pub fn text(out: &mut impl Write, trace: &Trace, options: TextOptions) -> io::Result<()> {
     match trace.recorder() {
-        Recorder::Perf { longest_event_name } => stream(out, trace, |line, event| {
+        Recorder::Perf { longest_event_name } => stream(out, trace, defuse, |line, event| {
             perf_head(line, event, options, longest_event_name)?;
-            let start = line.len();
+
             body(line, event, trace.style);
-            finish(line, start);
+            finish(line);
             Ok(())
         }),
         Recorder::TraceCmd { cpus, latency_text } => {
             writeln!(out, "cpus={cpus}")?;
             if let Some(text) = latency_text {
                 let mut text = text.to_vec();
-                defuse(&mut text, 0);
+                defuse(&mut text);
                 out.write_all(&text).and_then(|()| writeln!(out))?;
             }
             let mut lines = Lines::new(trace, options);
-            stream(out, trace, |line, event| lines.write(line, event))
+            stream(out, trace, defuse, |line, event| lines.write(line, event))
         }
     }
 }
@@ -68,21 +68,31 @@ fn body(out: &mut Vec<u8>, event: &TraceEvent<'_>, style: Style) {
 }
 
 #[inline]
-fn finish(out: &mut Vec<u8>, start: usize) {
+fn finish(out: &mut Vec<u8>) {
     out.pop_if(|last| *last == b'\n');
-    defuse(out, start);
     out.push(b'\n');
 }
 
-/// At least five columns before the point.
-#[inline]
 pub(super) fn seconds(out: &mut Vec<u8>, time: u64, with_nanoseconds: bool) {
+    let (whole, fraction) = split(time, with_nanoseconds);
+    out.extend(format!("{whole:5}.").bytes());
+    write_fraction(out, fraction, with_nanoseconds);
+}
+
+/// Seconds and nanoseconds, to be rounded to the nearest microsecond unless all are wanted.
+#[inline]
+fn split(time: u64, with_nanoseconds: bool) -> (u64, u32) {
     let time = if with_nanoseconds { time } else { time.saturating_add(500) };
-    let (whole, fraction) = (time / 1_000_000_000, (time % 1_000_000_000) as u32);
-    spaces(out, 4usize.saturating_sub(whole.checked_ilog10().unwrap_or(0) as usize));
-    decimal(out, whole);
-    out.push(b'.');
-    if with_nanoseconds { fixed::<9>(out, fraction) } else { fixed::<6>(out, fraction / 1000) }
+    (time / 1_000_000_000, (time % 1_000_000_000) as u32)
+}
+
+#[inline]
+fn write_fraction(out: &mut Vec<u8>, nanoseconds: u32, with_nanoseconds: bool) {
+    three_digits(out, nanoseconds / 1_000_000);
+    three_digits(out, nanoseconds / 1000);
+    if with_nanoseconds {
+        three_digits(out, nanoseconds);
+    }
 }
 
 /// The text that starts each line changes seldom, so it is kept.
@@ -92,7 +102,7 @@ struct TaskColumns {
     tid: i32,
     cpu: u32,
     comm: String,
-    text: Vec<u8>,
+    text: Snippet<48>,
 }
 
 struct Lines {
@@ -103,7 +113,9 @@ struct Lines {
     /// By the low bits of the CPU.
     tasks: [TaskColumns; 64],
     /// By event id.
-    names: Vec<Vec<u8>>,
+    names: Vec<Snippet<32>>,
+    /// The last whole second that was written.
+    second: (u64, Snippet<16>),
     calls: Calls,
 }
 
@@ -123,6 +135,7 @@ impl Lines {
                 .collect(),
             tasks: std::array::from_fn(|_| TaskColumns::default()),
             names: Vec::new(),
+            second: (u64::MAX, Snippet::default()),
             calls: Calls::new(options),
         }
     }
@@ -140,14 +153,22 @@ impl Lines {
                 true => format!("{label}{comm:>8.8}-{tid:<5} {cpu:3}"),
                 false => format!("{label}{comm:>16}-{tid:<5} [{cpu:03}]"),
             };
-            *task = TaskColumns { instance, tid, cpu, comm: event.comm.into(), text: text.into() };
+            *task = TaskColumns {
+                instance,
+                tid,
+                cpu,
+                comm: event.comm.into(),
+                text: Snippet::new(text),
+            };
         }
         if let Some(lost) = event.lost {
             let count = lost.count.map(|count| format!("{count} ")).unwrap_or_default();
             writeln!(out, "{label}CPU:{cpu} [{count}EVENTS DROPPED]")?;
-            out.extend_from_slice(&task.text[label.len()..]);
-        } else {
-            out.extend_from_slice(&task.text);
+        }
+        let start = out.len();
+        task.text.write(out);
+        if event.lost.is_some() {
+            out.drain(start..start + label.len());
         }
 
         if self.style == Style::Raw {
@@ -160,26 +181,29 @@ impl Lines {
             out.extend_from_slice(&context(event.common));
         }
         if *counts_nanoseconds {
-            out.push(b' ');
-            seconds(out, event.time, self.options.nanoseconds);
+            let (whole, fraction) = split(event.time, self.options.nanoseconds);
+            if self.second.0 != whole {
+                self.second = (whole, Snippet::new(format!(" {whole:5}.")));
+            }
+            self.second.1.write(out);
+            write_fraction(out, fraction, self.options.nanoseconds);
         } else {
             write!(out, "{:12}", event.time)?;
         }
 
         let id = usize::from(event.common.id);
-        if self.names.get(id).is_none_or(Vec::is_empty) {
+        if self.names.get(id).is_none_or(Snippet::is_empty) {
             let name = format!("{}:", printable(event.format.map_or("(unknown)", |it| &it.name)));
-            self.names.resize(self.names.len().max(id + 1), Vec::new());
-            self.names[id] = format!(": {name:21} ").into();
+            self.names.resize(self.names.len().max(id + 1), Snippet::default());
+            self.names[id] = Snippet::new(format!(": {name:21} "));
         }
-        out.extend_from_slice(&self.names[id]);
+        self.names[id].write(out);
 
-        let start = out.len();
         match &event.call {
             Some(call) if self.style == Style::Short => self.calls.write(out, event, call),
             _ => body(out, event, self.style),
         }
-        finish(out, start);
+        finish(out);
         Ok(())
     }
 }

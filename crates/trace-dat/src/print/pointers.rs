@@ -5,7 +5,7 @@ use std::net::Ipv6Addr;
 
 use heatline_base::{Cursor, Endian};
 
-use crate::digits::{decimal, fixed, hex_bytes, joined, prefixed_hex};
+use crate::digits::{decimal, hex_bytes, joined, prefixed_hex, three_digits};
 use crate::{Kernel, Layout};
 
 /// Whether the extension prints the pointer itself, rather than what it points to.
@@ -121,7 +121,7 @@ fn ordered<const N: usize>(bytes: &[u8], is_reversed: bool) -> Option<[u8; N]> {
 
 fn ipv4(out: &mut Vec<u8>, address: [u8; 4], letter: u8) {
     joined(out, address, b".", |out, byte| match letter {
-        b'i' => fixed::<3>(out, byte.into()),
+        b'i' => three_digits(out, byte.into()),
         _ => decimal(out, byte),
     });
 }

@@ -46,7 +46,7 @@ impl Sieve {
             return Ok(());
         }
         let mut seen = FxHashSet::default();
-        let _stopped_or_finished = trace.walk(Judge::default(), |event| {
+        trace.walk(Judge::default(), |event| {
             if seen.insert(binding_key(event)) {
                 doubts.retain_mut(|doubt| !doubt.is_settled_by(Subject::of(event)));
             }
