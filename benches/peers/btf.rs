@@ -2,9 +2,12 @@
 
 use std::path::PathBuf;
 
-use crate::measure::{Comparison, heatline, peer, under};
+use crate::measure::{Comparison, peer, under};
 
 pub(crate) fn run() {
+    // Not through `heatline`, whose larger image and allocator would count towards the memory.
+    let btf_dump = PathBuf::from(env!("CARGO_BIN_EXE_heatline")).with_file_name("btf-dump");
+    let btf_dump = &btf_dump.to_string_lossy();
     let recorded =
         Some(under("HEATLINE_CORPUS", "recorded/btf/vmlinux.btf")).filter(|it| it.exists());
     let kernel = recorded.unwrap_or(PathBuf::from("/sys/kernel/btf/vmlinux"));
@@ -12,12 +15,12 @@ pub(crate) fn run() {
     for (ours, theirs) in [("raw", "format raw"), ("c", "format c"), ("json", "-j")] {
         let mut bpftool = peer("bpftool", "btf dump file", &kernel);
         bpftool.args(theirs.split(' '));
-        comparison.row(ours, heatline(&format!("btf-dump --format {ours}"), &kernel), bpftool);
+        comparison.row(ours, peer(btf_dump, &format!("--format {ours}"), &kernel), bpftool);
     }
     drop(comparison);
     Comparison::new("One layout: `btf-dump --type task_struct --layout` and `pahole -C`").row(
         "task_struct",
-        heatline("btf-dump --type task_struct --layout", &kernel),
+        peer(btf_dump, "--type task_struct --layout", &kernel),
         peer("pahole", "-F btf -C task_struct", &kernel),
     );
 }

@@ -32,9 +32,6 @@ pub use prog_info::ProgInfo;
 pub use record::Record;
 pub use trace_report::TraceReport;
 
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
 pub trait Tool: clap::Parser {
     fn run(self) -> anyhow::Result<ExitCode>;
 }

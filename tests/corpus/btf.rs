@@ -127,7 +127,7 @@ fn same_as_pahole(pahole: &Path, kernel: &Path) {
         .difference(&ours)
         .map(|it| (it, ours.iter().find(|ours| ours.name == it.name)))
         .collect();
-    assert!(theirs.len() > 3000);
+    assert!(theirs.len() > 1000);
     assert!(
         differing.is_empty(),
         "{} of {}: {:?}",

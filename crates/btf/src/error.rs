@@ -20,8 +20,8 @@ pub enum Error {
     IdOutOfRange { id: TypeId, target: TypeId, last: TypeId },
     #[error("type [{id}] has the name offset {offset}, which is out of range of the strings")]
     NameOutOfRange { id: TypeId, offset: u32 },
-    #[error("type [{id}] refers to type [{target}], which is not {expected}")]
-    WrongKind { id: TypeId, target: TypeId, expected: &'static str },
+    #[error("type [{0}] is a function, but what it refers to is no prototype")]
+    NoPrototype(TypeId),
     #[error("type cycle: type [{0}] is defined in terms of itself")]
     Cycle(TypeId),
     #[error("type [{0}] is nested more than {MAX_DEPTH} types deep")]

@@ -121,7 +121,7 @@ impl Ext {
         let table = |name, at| match header.at(at).and_then(|mut it| it.u32().zip(it.u32())) {
             Some((offset, size)) => {
                 let range = part_of(bytes, name, u64::from(length) + u64::from(offset), size)?;
-                Ok(Cursor::new(&bytes[range], file.endian()))
+                Ok::<_, Error>(Cursor::new(&bytes[range], file.endian()))
             }
             None => Ok(Cursor::default()),
         };

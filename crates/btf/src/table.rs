@@ -127,11 +127,14 @@ impl Btf {
 
     /// Every type but `void`, the base's first.
     pub fn types(&self) -> impl Iterator<Item = Type<'_>> {
-        (1..self.id_count()).map(|id| self.type_at(TypeId(id)))
+        (1..self.first_id).map(|id| self.type_at(TypeId(id))).chain(self.own_types())
     }
 
     pub fn own_types(&self) -> impl Iterator<Item = Type<'_>> {
-        self.own_ids().map(|id| self.type_at(TypeId(id)))
+        let words = self.records.as_chunks().0;
+        self.starts.array_windows().zip(self.first_id..).map(|(&[start, end], id)| {
+            Type::new(self, TypeId(id), &words[start as usize..end as usize])
+        })
     }
 
     /// The type with an id that comes from outside this table.

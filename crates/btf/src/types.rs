@@ -333,8 +333,12 @@ impl<'a> Type<'a> {
     }
 
     #[inline]
-    fn column(self, column: usize, width: usize, visit: impl FnMut(usize)) {
-        (HEAD_WORDS + column..self.words.len()).step_by(width).for_each(visit);
+    fn column(self, column: usize, width: usize, mut visit: impl FnMut(usize)) {
+        let mut index = HEAD_WORDS + column;
+        while index < self.words.len() {
+            visit(index);
+            index += width;
+        }
     }
 }
 

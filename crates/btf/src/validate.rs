@@ -1,5 +1,7 @@
 //! The checks that let every reader index and recurse without checks of its own.
 
+use heatline_base::parallel;
+
 use crate::{Btf, Error, Kind, Type, TypeId};
 
 /// The longest chain of pointers, typedefs, qualifiers, arrays and prototypes, and also the
@@ -16,21 +18,38 @@ pub(crate) fn check(btf: &Btf) -> Result<(), Error> {
 }
 
 fn check_soundness(btf: &Btf) -> Result<(), Error> {
-    btf.own_types().try_for_each(check_ranges)?;
-    let mut chains = Depths::new(btf);
-    let mut nesting = Depths::new(btf);
-    for ty in btf.own_types() {
-        match ty.kind() {
-            Kind::Function if ty.target().kind() != Kind::Prototype => {
-                let (id, target) = (ty.id(), ty.target_id());
-                return Err(Error::WrongKind { id, target, expected: "a prototype" });
+    const WORTH_A_THREAD: usize = 20_000;
+    let records = || {
+        let mut nesting = Depths::new(btf);
+        btf.own_types().try_for_each(|ty| {
+            check_ranges(ty)?;
+            if ty.kind().is_composite() {
+                nesting.of_nesting(ty.id(), 0)?;
             }
-            Kind::Struct | Kind::Union => {}
-            _ => drop(chains.of_chain(ty.id(), 0)?),
-        }
+            Ok(())
+        })
+    };
+    let chains = || {
+        let mut chains = Depths::new(btf);
+        btf.own_types().try_for_each(|ty| match ty.kind() {
+            // Half of a kernel's types are functions, and their prototypes get their own turn.
+            Kind::Function => check_function(ty),
+            _ => chains.of_chain(ty.id(), 0).map(drop).map_err(Error::from),
+        })
+    };
+    let (records, chains) = match btf.own_ids().len() {
+        ..WORTH_A_THREAD => (records(), chains()),
+        _ => parallel::join(records, chains),
+    };
+    records.and(chains)
+}
+
+#[inline]
+fn check_function(ty: Type) -> Result<(), Error> {
+    match ty.btf().get(ty.target_id()).map(Type::kind) {
+        Some(Kind::Prototype) => Ok(()),
+        _ => Err(Error::NoPrototype(ty.id())),
     }
-    let mut composites = btf.own_types().filter(|ty| ty.kind().is_composite());
-    composites.try_for_each(|ty| nesting.of_nesting(ty.id(), 0).map(drop))
 }
 
 #[inline]
@@ -76,17 +95,35 @@ struct Depths<'a> {
     depths: Vec<u8>,
 }
 
+/// Smaller than an [`Error`], so that the search's results stay in registers.
+#[derive(Clone, Copy)]
+enum Fault {
+    Cycle(TypeId),
+    TooDeep(TypeId),
+}
+
+impl From<Fault> for Error {
+    fn from(fault: Fault) -> Error {
+        match fault {
+            Fault::Cycle(id) => Error::Cycle(id),
+            Fault::TooDeep(id) => Error::TooDeep(id),
+        }
+    }
+}
+
 const UNSEEN: u8 = 0;
 const ON_PATH: u8 = u8::MAX;
 
 impl<'a> Depths<'a> {
     fn new(btf: &'a Btf) -> Self {
-        Depths { btf, depths: vec![UNSEEN; btf.id_count() as usize] }
+        let mut depths = vec![UNSEEN; btf.id_count() as usize];
+        depths[TypeId::VOID.index()] = 1;
+        Depths { btf, depths }
     }
 
     /// Follows every reference, but not into a struct, which may well point to itself.
-    #[inline]
-    fn of_chain(&mut self, id: TypeId, above: u8) -> Result<u8, Error> {
+    #[inline(always)]
+    fn of_chain(&mut self, id: TypeId, above: u8) -> Result<u8, Fault> {
         self.measure(id, above, |this, ty| {
             let mut deepest = Ok(0);
             if !ty.kind().is_composite() {
@@ -101,8 +138,8 @@ impl<'a> Depths<'a> {
     }
 
     /// Follows what a type holds by value.
-    #[inline]
-    fn of_nesting(&mut self, id: TypeId, above: u8) -> Result<u8, Error> {
+    #[inline(always)]
+    fn of_nesting(&mut self, id: TypeId, above: u8) -> Result<u8, Fault> {
         self.measure(id, above, |this, ty| match ty.kind() {
             Kind::Struct | Kind::Union => ty.rows(true).try_fold(0, |deepest: u8, [_, ty, _]| {
                 Ok(deepest.max(this.of_nesting(TypeId(ty), above + 1)?))
@@ -112,24 +149,32 @@ impl<'a> Depths<'a> {
         })
     }
 
-    #[inline]
+    #[inline(always)]
     fn measure(
         &mut self,
         id: TypeId,
         above: u8,
-        below: impl FnOnce(&mut Self, Type<'a>) -> Result<u8, Error>,
-    ) -> Result<u8, Error> {
-        match self.depths[id.index()] {
-            ON_PATH => Err(Error::Cycle(id)),
-            UNSEEN if id == TypeId::VOID => Ok(0),
-            UNSEEN if above >= MAX_DEPTH => Err(Error::TooDeep(id)),
-            UNSEEN => {
-                self.depths[id.index()] = ON_PATH;
-                let depth = below(self, self.btf.type_at(id))? + 1;
-                self.depths[id.index()] = depth;
-                if depth > MAX_DEPTH { Err(Error::TooDeep(id)) } else { Ok(depth) }
-            }
+        below: impl FnOnce(&mut Self, Type<'a>) -> Result<u8, Fault>,
+    ) -> Result<u8, Fault> {
+        // An id that is out of range is reported by the check of its record.
+        match self.depths.get(id.index()).copied().unwrap_or(1) {
+            ON_PATH => Err(Fault::Cycle(id)),
+            UNSEEN if above >= MAX_DEPTH => Err(Fault::TooDeep(id)),
+            UNSEEN => self.descend(id, below),
             depth => Ok(depth),
         }
+    }
+
+    /// Apart from [`Self::measure`], so that the common case of a known depth costs no call.
+    #[inline(never)]
+    fn descend(
+        &mut self,
+        id: TypeId,
+        below: impl FnOnce(&mut Self, Type<'a>) -> Result<u8, Fault>,
+    ) -> Result<u8, Fault> {
+        self.depths[id.index()] = ON_PATH;
+        let depth = below(self, self.btf.type_at(id))? + 1;
+        self.depths[id.index()] = depth;
+        if depth > MAX_DEPTH { Err(Fault::TooDeep(id)) } else { Ok(depth) }
     }
 }

@@ -46,7 +46,7 @@ const CLOSING: &str = "\
 /// cannot express give an error that holds a [`crate::Error`].
 pub fn header(parts: &[Part], sink: Sink) -> io::Result<()> {
     let Some(first) = parts.first() else { return Ok(()) };
-    let roots = |part: &Part| part.chosen.map_or_else(|| sort::roots(part.btf), <[_]>::to_vec);
+    let roots = |part: &Part| part.chosen.is_none().then(|| sort::roots(part.btf));
     let (roots, (mut definitions, kfuncs)) = parallel::join(
         || parts.iter().map(roots).collect::<Vec<_>>(),
         || {
@@ -62,9 +62,9 @@ pub fn header(parts: &[Part], sink: Sink) -> io::Result<()> {
         if let Some(id) = part.id {
             definitions.speller.text.put("/* BTF id ").number(id).put(" */\n\n");
         }
-        match part.chosen {
-            Some(_) => write_chosen(&mut definitions, &roots, &kfuncs, sink)?,
-            None => write_all(&mut definitions, &roots, &kfuncs, sink)?,
+        match roots {
+            Some(roots) => write_all(&mut definitions, roots, &kfuncs, sink)?,
+            None => write_chosen(&mut definitions, part.chosen.unwrap_or_default(), &kfuncs, sink)?,
         }
     }
     definitions.speller.text.put(CLOSING).flush(sink)
@@ -72,14 +72,21 @@ pub fn header(parts: &[Part], sink: Sink) -> io::Result<()> {
 
 fn write_all(
     definitions: &mut Definitions,
-    roots: &[TypeId],
+    (leading, mut rest): (Vec<TypeId>, Vec<TypeId>),
     kfuncs: &Kfuncs,
     sink: Sink,
 ) -> io::Result<()> {
-    for &root in roots {
-        definitions.add(root);
-        pass_on(definitions, sink)?;
-    }
+    let mut add_all = |definitions: &mut Definitions, roots: Vec<TypeId>| {
+        roots.into_iter().try_for_each(|root| {
+            definitions.add(root);
+            pass_on(definitions, sink)
+        })
+    };
+    add_all(definitions, leading)?;
+    // Few of the rest have anything left to add, and sorting them all would take longer than writing.
+    rest.retain(|&id| !definitions.is_settled(id));
+    sort::sort(definitions.speller.btf, &mut rest);
+    add_all(definitions, rest)?;
     definitions.speller.text.put("\n/* BPF kfuncs */\n#ifndef BPF_NO_KFUNC_PROTOTYPES\n");
     for &id in &kfuncs.by_name {
         kfuncs.declare(definitions, id, true);

@@ -59,6 +59,18 @@ impl<'a> Definitions<'a> {
         }
     }
 
+    /// Whether a type is listed, or is only a pointer to, an array of or a qualifier on one that is.
+    pub(super) fn is_settled(&self, mut id: TypeId) -> bool {
+        while self.states[id.index()].listing != Progress::Done {
+            let ty = self.speller.btf.type_at(id);
+            if !ty.kind().is_qualifier() && !matches!(ty.kind(), Kind::Pointer | Kind::Array) {
+                return false;
+            }
+            id = inner(ty).id();
+        }
+        true
+    }
+
     /// Marks an anonymous enum to be defined on its own, for the sake of its constants.
     pub(super) fn detach(&mut self, id: TypeId) {
         self.states[id.index()].is_referenced = false;

@@ -35,7 +35,9 @@ impl Programs {
     pub(super) fn note(&mut self, record: &RawRecord<'_>, origin: Option<Origin>, moment: u64) {
         let (tid, time) = (origin.map(|it| it.tid), origin.and_then(|it| it.time));
         let step = match record.decode() {
-            Some(Record::Ksymbol(it)) if !it.is_unload && it.name.starts_with("bpf_prog_") => {
+            Some(Record::Ksymbol(it))
+                if it.is_bpf && !it.is_unload && it.name.starts_with("bpf_prog_") =>
+            {
                 Some(Step::Function(it.name.into_owned(), it.start, it.length))
             }
             // perf makes up records at time 0 for what was there before it.
