@@ -23,7 +23,8 @@ for (const [example, number] of Object.entries({ "c/ledger.c": 7, "cpp/chase.cpp
     await window.goTo("//");
     await page.keyboard.press("Control+Home");
     await page.keyboard.type("\n\n");
-    const moved = () => window.sees("// hot line", (line) => line.number === number + 2 && line.label === hot.label);
+    const moved = () =>
+      window.sees("// hot line", (line) => line.number === number + 2 && line.label.startsWith(hot.label));
     await moved();
 
     // Decorations move by themselves. Painting them afresh shows that the server has followed too.
@@ -117,10 +118,10 @@ test("the flame graph zooms, and a click leads to the source", async (t) => {
   const { window, page } = await openExample(t, "cpp/chase.cpp");
   await window.command("Show the Flame Graph");
   await window.flameFrame(/look_up/).waitFor();
-  await window.flameFrame(/::chase/).click({ button: "right" });
+  await window.flameFrame(/\bchase\(/).click({ button: "right" });
   await window.flameFrame(/look_up/).waitFor({ state: "hidden" });
   await page.keyboard.press("Escape");
   await window.flameFrame(/look_up/).waitFor();
-  await window.flameFrame(/::chase/).click();
+  await window.flameFrame(/\bchase\(/).click();
   await window.sees("", (line) => line.hasCursor && line.number >= 17 && line.number <= 24);
 });

@@ -63,7 +63,7 @@ local handlers = {
   end,
   ["window/showMessage"] = function(_, params)
     local levels = { vim.log.levels.ERROR, vim.log.levels.WARN }
-    vim.notify("heatline: " .. params.message, levels[params.type] or vim.log.levels.INFO)
+    vim.notify(params.message, levels[params.type] or vim.log.levels.INFO)
   end,
 }
 
