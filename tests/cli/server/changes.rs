@@ -36,7 +36,7 @@ fn a_fixed_line_shows_its_gain_even_with_no_sample_left() {
 
     let label = |client: &mut Client, marker| client.label(&source, line_of(&source, marker) - 1);
     client.until(|client| label(client, "// slow").is_some_and(|it| it == "▼ gone (1.00 s → 0)"));
-    assert_eq!(label(&mut client, "// steady").unwrap(), "100.0% self · 100.0% total");
+    assert_eq!(label(&mut client, "// steady").unwrap(), "100.0% self");
     assert!(
         shown(&mut client, "flameGraphChanges")["svg"].as_str().unwrap().contains("work [-66%]")
     );
