@@ -9,7 +9,7 @@ use object::{
     RelocationTarget, SectionFlags, SymbolKind, elf,
 };
 
-use crate::{Binding, Image, Symbol, SymbolTable, SymbolTableBuilder};
+use crate::{Image, Symbol};
 
 /// A symbol from another file is given an address up here, with room for a large variable.
 const IMPORTS: u64 = 1 << 62;
@@ -49,8 +49,8 @@ pub struct Data<'a> {
     /// library's code only ever adds offsets that the loader gives, so the same serves for it.
     pub thread_block: i64,
     relocations: OnceLock<FxHashMap<u64, Relocated>>,
-    /// Ordinary, then thread-local.
-    symbols: OnceLock<[SymbolTable; 2]>,
+    /// Each variable's place and its index in the symbol table, sorted.
+    symbols: OnceLock<Vec<(DataPlace, usize)>>,
 }
 
 impl<'a> Data<'a> {
@@ -165,32 +165,36 @@ impl<'a> Data<'a> {
         Some(Symbol { name: symbol.name_bytes().ok()?, start, end: start + IMPORT_SIZE })
     }
 
-    /// The symbol of a variable. Those that compilers make up for their own constants are left out.
-    pub fn symbol(&self, place: DataPlace) -> Option<Symbol<'_>> {
-        const MADE_UP: [&str; 6] = ["_ZT", "anon.", ".L", "CSWTCH.", "switch.table", "str."];
-        self.import(place.address).or_else(|| {
-            let tables = self.symbols.get_or_init(|| {
-                let mut tables = <[SymbolTableBuilder; 2]>::default();
-                let file = self.image.debug_file().unwrap_or(self.image.binary()).object();
-                for symbol in file.symbols().filter(|it| it.size() > 0 && !it.is_undefined()) {
-                    if let kind @ (SymbolKind::Data | SymbolKind::Tls) = symbol.kind() {
-                        let (name, start) = (
-                            symbol.name_bytes().unwrap_or_default(),
-                            FileAddress(symbol.address()),
-                        );
-                        tables[usize::from(kind == SymbolKind::Tls)].add(
-                            name,
-                            start..start + symbol.size(),
-                            Binding::Global,
-                        );
-                    }
-                }
-                tables.map(SymbolTableBuilder::build)
-            });
-            let symbol = tables[usize::from(place.is_thread_local)]
-                .containing(FileAddress(place.address))?;
-            (!MADE_UP.iter().any(|prefix| symbol.name.starts_with(prefix.as_bytes())))
-                .then_some(symbol)
-        })
+    /// The symbol of a variable, with its aliases. Those that compilers make up for their own
+    /// constants are left out.
+    pub fn symbols(&self, place: DataPlace) -> Vec<Symbol<'a>> {
+        const MADE_UP: [&str; 7] = ["_ZT", "anon.", ".L", "CSWTCH.", "switch.table", "str.", "$"];
+        if let Some(imported) = self.import(place.address) {
+            return vec![imported];
+        }
+        let file = self.image.debug_file().unwrap_or(self.image.binary()).object();
+        let all = self.symbols.get_or_init(|| {
+            let variable = |symbol: object::Symbol<'_, '_>| {
+                let is_thread_local = symbol.kind() == SymbolKind::Tls;
+                let is_data = is_thread_local || matches!(symbol.kind(), SymbolKind::Data | SymbolKind::Unknown);
+                let place = DataPlace { is_thread_local, address: symbol.address() };
+                (is_data && !symbol.is_undefined()).then(|| (place, symbol.index().0))
+            };
+            let mut all: Vec<_> = file.symbols().filter_map(variable).collect();
+            all.sort_unstable();
+            all
+        });
+        let before = &all[..all.partition_point(|&(start, _)| start <= place)];
+        // An alias that a linker script made has no size, and nor has a label within a variable.
+        let covering = |aliases: &[(DataPlace, usize)]| {
+            let start = Some(aliases[0].0).filter(|it| it.is_thread_local == place.is_thread_local)?;
+            let symbols = aliases.iter().filter_map(|it| file.symbol_by_index(object::SymbolIndex(it.1)).ok());
+            let size = symbols.clone().map(|it| it.size()).max().filter(|&it| place.address - start.address < it)?;
+            let start = FileAddress(start.address);
+            let names = symbols.filter_map(|symbol| symbol.name_bytes().ok());
+            let names = names.filter(|name| !MADE_UP.iter().any(|it| name.starts_with(it.as_bytes())));
+            Some(names.map(|name| Symbol { name, start, end: start + size }).collect())
+        };
+        before.chunk_by(|a, b| a.0 == b.0).rev().take(4).find_map(covering).unwrap_or_default()
     }
 }

@@ -243,6 +243,12 @@ impl<'a> Walk<'a> {
         let is_record = !self.wraps_scalar(element);
         let fits = span.stride.is_multiple_of(size) || !is_record && span.size == size;
         let offset = span.offset % size;
+        // Steps that suit the array only by chance are those of a neighbour with a negative index.
+        let outruns = count.is_some_and(|count| count > 1 && span.stride / size >= count);
+        let splits = !is_record && (offset != 0 || !span.size.is_multiple_of(size));
+        if span.stride != 0 && (outruns || splits) {
+            return Err(Miss::Stride);
+        }
         let inner = Span { offset, stride: if fits { 0 } else { span.stride }, size: span.size };
         let length = self.path.len();
         if named && is_record {

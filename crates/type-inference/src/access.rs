@@ -33,7 +33,7 @@ pub struct DataType {
     pub identity: u64,
     pub size: u64,
     pub offset: u64,
-    /// Empty if the type has no members, or the access has no fixed width.
+    /// Empty if the type has no members, only padding is touched, or the access has no fixed width.
     pub fields: Arc<[Touched]>,
     pub via: Option<Via>,
     pub evidence: Evidence,
@@ -100,7 +100,6 @@ pub enum Unknown {
     ErasedPointer,
     OutOfBounds,
     Stride,
-    Padding,
     Undescribed,
     NoGlobal,
     Temporary,
@@ -144,7 +143,7 @@ impl Unknown {
             Unknown::ErasedPointer => "the pointer's type is erased",
             Unknown::OutOfBounds => "the offset is outside the object",
             Unknown::Stride => "the index fits no array in the object",
-            Unknown::Padding => "no member is at the offset",
+            
             Unknown::Undescribed => "the type's description is incomplete",
             Unknown::NoGlobal => "no variable is declared at the address",
             Unknown::Temporary => "the stack slot holds a temporary",

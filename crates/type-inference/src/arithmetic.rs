@@ -42,7 +42,7 @@ fn sum(a: Number, b: Number, fresh: Origin) -> Number {
         }
         _ => {
             let sum = Number::stepping(fresh, a.offset().plus(b.offset()), a.nature.max(b.nature));
-            Number { ty: a.ty.filter(|_| a.ty == b.ty), ..sum }
+            Number { ty: a.ty.or(b.ty).filter(|_| sum.nature == Nature::Integer), ..sum }
         }
     }
 }

@@ -4,7 +4,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use heatline_base::{Arch, FileAddress};
-use heatline_disasm::lift::{Convention, Register};
+use heatline_disasm::lift::{Convention, Op, Register, Sum};
 use heatline_type_graph::{
     Base, Encoding, Kind, Language, Location, Signature, Span, TypeGraph, TypeId, Variable,
 };
@@ -21,6 +21,8 @@ use crate::{Callee, Space};
 pub(crate) struct Contract {
     arguments: Vec<(Register, Content)>,
     results: Vec<(Register, Content)>,
+    /// A bit for each register that keeps its value.
+    preserved: u64,
 }
 
 /// A function's arguments as variables on entry, for debug info that gives types but no locations.
@@ -40,6 +42,17 @@ pub fn argument_variables(
         piece: None,
     };
     placed.into_iter().map(variable).collect()
+}
+
+/// The object that a function fills and returns, if it is too large for registers.
+pub fn result_variable(types: &dyn TypeGraph, arch: Arch, entry: FileAddress, ty: TypeId) -> Option<Variable> {
+    let base = Base::Register(Convention::of(arch)?.result_address.into());
+    let (code, location) = (entry.0..entry.0.saturating_add(1), Location::Memory(base, 0));
+    is_returned_in_memory(types, ty).then_some(Variable { name: None, ty, code, location, piece: None })
+}
+
+fn is_returned_in_memory(types: &dyn TypeGraph, ty: TypeId) -> bool {
+    types.record(ty).is_some_and(|record| record.size > 16)
 }
 
 /// The register of each parameter by its index, up to the first whose passing is not simple.
@@ -95,7 +108,7 @@ impl Solver<'_, '_> {
         }
 
         for register in
-            (0..convention.names.len() as Register).filter(|&it| !convention.preserves(it))
+            (0..convention.names.len() as Register).filter(|&it| contract.preserved >> it & 1 == 0)
         {
             let origin = Origin::Op(self.op as u32, register);
             let declared = contract.results.iter().find(|(it, _)| *it == register);
@@ -153,10 +166,36 @@ impl Solver<'_, '_> {
         };
         let return_address = self.lifted.steps[step].instruction.end().0;
         let callee = self.program.callee(return_address, address).or_else(through_pointer);
-        let contract =
-            Rc::new(callee.map(|callee| self.read_signature(&callee)).unwrap_or_default());
+        let mut contract = callee.as_ref().map(|callee| self.read_signature(callee)).unwrap_or_default();
+        let [first, second] = self.lifted.convention.results.map(|register| 1u64 << register);
+        let fits_one = |ty| self.shapes.types.size(ty).is_some_and(|size| size <= 8);
+        let returns_one = callee.is_some_and(|it| it.signature.returns.is_none_or(fits_one));
+        let results = if returns_one { first } else { first | second };
+        let spared = if address.is_some() { self.read_after(step) & !results } else { 0 };
+        contract.preserved = self.lifted.convention.preserved | spared;
+        let contract = Rc::new(contract);
         self.contracts.insert(key, contract.clone());
         contract
+    }
+
+    /// The registers whose values the rest of a block uses. gcc keeps values in any register that
+    /// it knows a callee to leave alone.
+    fn read_after(&self, step: usize) -> u64 {
+        let bit = |register: Option<Register>| register.and_then(|it| 1u64.checked_shl(it.into())).unwrap_or(0);
+        let bits = |sum: Sum| bit(sum.base) | bit(sum.index);
+        let (mut read, mut written) = (0, 0);
+        for later in step + 1..self.graph.blocks[self.block].steps.end {
+            read |= self.lifted.steps[later].memory.map_or(0, |it| bits(it.address)) & !written;
+            for &op in self.lifted.ops_of(later) {
+                match op {
+                    Op::Call(_) => return read,
+                    Op::Assign { value, .. } => read |= bits(value) & !written,
+                    _ => {}
+                }
+                written |= bit(op.written());
+            }
+        }
+        read
     }
 
     fn read_signature(&mut self, callee: &Callee) -> Contract {
@@ -169,7 +208,7 @@ impl Solver<'_, '_> {
             let (is_record, language) = (types.record(ty).is_some(), types.peel(ty).1.language);
             let leaves = types.touched(ty, Span { offset: 0, stride: 0, size: size.min(16) });
             let has_float = leaves.iter().flatten().any(|leaf| is_float(types, leaf.ty));
-            if is_record && size > 16 {
+            if is_returned_in_memory(types, ty) {
                 let object = Content::Pointer(self.shapes.pointer_to(ty, Extent::One));
                 contract.arguments.push((convention.result_address, object));
                 registers =

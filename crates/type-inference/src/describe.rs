@@ -131,8 +131,8 @@ impl Solver<'_, '_> {
         if memory.reads {
             return state.slot(offset, memory.size.min(8));
         }
-        self.lifted.ops_of(step).iter().find_map(|op| match *op {
-            Op::Store { value, .. } => Some(self.evaluate(state, value, Origin::Anonymous)),
+        self.lifted.steps[step].ops.clone().find_map(|op| match self.lifted.ops[op] {
+            Op::Store { value, .. } => Some(self.stored(state, value, Origin::Op(op as u32, 0))),
             _ => None,
         })
     }
@@ -168,14 +168,33 @@ impl Solver<'_, '_> {
             Content::Pointer(pointer) => Some(Value::Pointer(pointer)),
             Content::Number(..) => None,
         };
-        moved
-            .or(referred)
-            .and_then(|value| self.spilled(state, code, value, memory.size))
-            .map_or(declared, Ok)
+        let values = [moved, referred].into_iter().flatten();
+        let spilled = values.filter_map(|value| self.spilled(state, code, value, memory.size)).next();
+        let early = |this: &mut Self| is_plain_store.then(|| this.initialised(state, step, memory, address))?;
+        spilled.or_else(|| early(self)).map_or(declared, Ok)
+    }
+
+    /// An object is built before its variable comes into scope, or for a callee. This looks ahead
+    /// as far as the next call, unless something else uses the slot first.
+    fn initialised(&mut self, state: &State, step: usize, memory: Memory, address: Address) -> Option<DataType> {
+        let (lifted, end) = (self.lifted, self.graph.blocks[self.block].steps.end);
+        let stops = |&later: &usize| {
+            let Step { instruction, memory: other, .. } = &lifted.steps[later];
+            instruction.flow != Flow::Next
+                || other.is_some_and(|other| other.address == memory.address)
+                || lifted.ops_of(later).iter().any(|op| op.written() == Some(lifted.convention.stack_pointer))
+        };
+        let stop = (step + 1..end).find(stops).unwrap_or(end - 1);
+        let object = self.object(state, self.code(stop), address).ok()?;
+        self.shapes.data_type(Pointer { evidence: Evidence::BackFilled, ..object }, memory.size).ok()
     }
 
     /// The type of a value that is kept on the stack under no variable's name.
     fn spilled(&mut self, state: &State, code: u64, value: Value, size: u16) -> Option<DataType> {
+        let value = match value {
+            Value::Number(Number { ty: None, factor: 0, origin, .. }) => self.made(self.fills.later(origin)?, origin),
+            _ => value,
+        };
         if let Value::Number(Number { ty: Some(shape), .. }) = value {
             let id = self.shapes[shape].id;
             let scalar = self.shapes.pointer_to(id, crate::value::Extent::One);

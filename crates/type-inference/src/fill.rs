@@ -21,20 +21,31 @@ pub(crate) struct Fills {
 }
 
 impl Fills {
-    pub(crate) fn note_join(&mut self, joined: Value, inputs: [Value; 2]) {
-        let (true, Value::Number(joined @ Number { factor: 1, .. })) = (self.is_gathering, joined)
-        else {
-            return;
-        };
+    pub(crate) fn note_join(&mut self, shapes: &mut Shapes<'_>, joined: Value, inputs: [Value; 2]) {
         for input in inputs {
-            if let Value::Number(Number { origin, factor: 1, constant, nature, .. }) = input
-                && nature != Nature::Polymorphic
-                && origin != joined.origin
-            {
-                let distance = joined.constant.wrapping_sub(constant);
-                self.joins.entry(joined.origin).or_default().push((origin, distance));
+            let (true, Value::Number(input)) = (self.is_gathering, input) else { continue };
+            if input.origin == Origin::Anonymous || input.nature == Nature::Polymorphic {
+                continue;
+            }
+            match joined {
+                Value::Pointer(pointer) => _ = self.add(shapes, input.origin, back_filled(pointer)),
+                Value::Number(joined) if joined.origin != input.origin && matches!(input.factor, 0 | 1) => {
+                    if joined.ty.is_some() {
+                        self.add(shapes, input.origin, Content::Number(Nature::Unknown, joined.ty));
+                    }
+                    if joined.factor == 1 || input.factor == 0 {
+                        let distance = joined.constant.wrapping_sub(input.constant);
+                        self.joins.entry(joined.origin).or_default().push((input.origin, distance));
+                    }
+                }
+                _ => {}
             }
         }
+    }
+
+    /// What is said further on of the value that was made at `origin`.
+    pub(crate) fn later(&self, origin: Origin) -> Option<Content> {
+        *self.adopted.get(&origin)?
     }
 
     /// Returns whether that changed anything.
@@ -70,6 +81,10 @@ impl Fills {
     }
 }
 
+fn back_filled(pointer: Pointer) -> Content {
+    Content::Pointer(Pointer { evidence: Evidence::BackFilled, ..pointer })
+}
+
 fn moved(content: Content, by: i64) -> Content {
     match content {
         Content::Pointer(pointer) => Content::Pointer(pointer.moved(by)),
@@ -89,15 +104,13 @@ impl Solver<'_, '_> {
             Origin::Register(at, _) | Origin::Slot(at, _) => at as usize == block,
         };
         let content = match (content, number.nature) {
-            (Content::Number(_, None), _) | (Content::Pointer(_), Nature::Integer) => return,
+            (Content::Number(_, None), _) => return,
+            (Content::Pointer(_), Nature::Integer) if !number.is_null() => return,
             (Content::Pointer(_), Nature::Polymorphic) if !is_made_here => return,
-            (Content::Pointer(pointer), _) => {
-                let pointer = Pointer { evidence: Evidence::BackFilled, ..pointer };
-                Content::Pointer(pointer.moved(number.constant.wrapping_neg()))
-            }
+            (Content::Pointer(pointer), _) => back_filled(pointer.moved(number.constant.wrapping_neg())),
             (Content::Number(_, ty), _) => Content::Number(Nature::Unknown, ty),
         };
-        if number.factor == 1 {
+        if matches!(number.factor, 0 | 1) {
             self.fills.add(self.shapes, number.origin, content);
         }
     }

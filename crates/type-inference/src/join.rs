@@ -4,6 +4,7 @@ use std::rc::Rc;
 
 use heatline_disasm::lift::Register;
 
+use crate::Evidence;
 use crate::seeds::widest;
 use crate::shapes::Class;
 use crate::solver::Solver;
@@ -99,13 +100,14 @@ impl Solver<'_, '_> {
             (At(_) | Ptr(_), At(_) | Ptr(_)) => {
                 let [a, b] =
                     [ours, theirs].map(|it| self.target(meeting.state, meeting.code, it).ok());
-                a.zip(b).and_then(|(a, b)| self.join_pointers(a, b, meeting.closes_loop)).map(Ptr)
+                let joined = |(a, b)| self.join_pointers(a, b, meeting.closes_loop).or_else(|| self.common_scalar(a, b));
+                a.zip(b).and_then(joined).map(Ptr)
             }
             (Value::Distance, _) | (_, Value::Distance) => Some(Value::Distance),
             _ => None,
         };
         let joined = joined.unwrap_or(Value::unknown(origin));
-        self.fills.note_join(joined, [ours, theirs]);
+        self.fills.note_join(self.shapes, joined, [ours, theirs]);
         self.filled(joined, origin)
     }
 
@@ -129,6 +131,16 @@ impl Solver<'_, '_> {
             Some(((_, 0), (_, 0))) => false,
             _ => distance <= LONGEST_STEP,
         }
+    }
+
+    /// Pointers to two fields of one type are still a pointer to that type.
+    fn common_scalar(&mut self, a: Pointer, b: Pointer) -> Option<Pointer> {
+        let evidence = a.evidence.max(b.evidence).max(Evidence::Derived);
+        let [a, b] = [a, b].map(|it| {
+            let scalar = self.shapes.resolve(it, 1).ok()?.scalar?;
+            Some(self.shapes.pointer_to(scalar, Extent::One))
+        });
+        a.filter(|a| Some(a.shape) == b.map(|b| b.shape)).map(|it| Pointer { evidence, ..it })
     }
 
     fn join_pointers(&mut self, a: Pointer, b: Pointer, closes_loop: bool) -> Option<Pointer> {
@@ -164,7 +176,7 @@ fn join_numbers(a: Number, b: Number, origin: Origin) -> Number {
         (a, b) => a.or(b),
     };
     let nature = a.nature.max(b.nature);
-    if (a.origin, a.factor, a.constant) == (b.origin, b.factor, b.constant) {
+    if (a.factor, a.constant) == (b.factor, b.constant) && (a.factor == 0 || a.origin == b.origin) {
         let nature =
             if a.nature.min(b.nature) == Nature::Integer { Nature::Integer } else { nature };
         return Number { ty, nature, ..a };

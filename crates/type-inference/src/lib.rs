@@ -30,7 +30,7 @@ use heatline_disasm::lift::Lifted;
 use heatline_type_graph::{Global, TypeGraph};
 
 pub use access::{Access, DataType, Evidence, Machinery, Target, Touched, Unknown, Via};
-pub use calls::argument_variables;
+pub use calls::{argument_variables, result_variable};
 pub use heatline_disasm::lift::Space;
 pub use program::{Callee, Function, Program, Word};
 

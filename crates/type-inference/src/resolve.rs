@@ -15,6 +15,8 @@ pub(crate) struct Resolved {
     offset: u64,
     fields: Arc<[Touched]>,
     pub(crate) content: Content,
+    /// The type of the one scalar that starts there.
+    pub(crate) scalar: Option<TypeId>,
 }
 
 /// What a place is declared to hold.
@@ -125,12 +127,15 @@ impl Shapes<'_> {
     fn touch(&mut self, pointer: Pointer, at: Offset, size: u64) -> Result<Resolved, Unknown> {
         let offset = at.start.cast_unsigned();
         let span = Span { offset, stride: at.stride.into(), size };
-        let leaves =
-            self.types.touched(self[pointer.shape].id, span).map_err(|miss| match miss {
-                Miss::Stride => Unknown::Stride,
-                Miss::Padding => Unknown::Padding,
-                Miss::Undescribed => Unknown::Undescribed,
-            })?;
+        let leaves = match self.types.touched(self[pointer.shape].id, span) {
+            Ok(leaves) => leaves,
+            // A copy of a whole object touches its padding too.
+            Err(Miss::Padding) if at.stride == 0 => {
+                return Ok(Resolved { offset, fields: Arc::default(), scalar: None, content: Content::UNKNOWN });
+            }
+            Err(Miss::Padding | Miss::Stride) => return Err(Unknown::Stride),
+            Err(Miss::Undescribed) => return Err(Unknown::Undescribed),
+        };
         let together = |a: &Leaf, b: &Leaf| a.choice.is_some() && a.choice == b.choice;
         let fields =
             leaves.chunk_by(together).filter(|group| !group[0].path.is_empty()).map(|group| {
@@ -138,7 +143,8 @@ impl Shapes<'_> {
                 Touched { paths, offset: group[0].offset, size: group[0].size }
             });
         let fields = fields.collect();
-        Ok(Resolved { offset, fields, content: self.loaded(&leaves, offset, size) })
+        let scalar = Some(&leaves[0]).filter(|it| leaves.len() == 1 && it.offset == offset).map(|it| it.ty);
+ Ok(Resolved { offset, fields, scalar, content: self.loaded(&leaves, offset, size) })
     }
 
     /// Of alternatives, a pointer is passed on only if all that are pointers agree.

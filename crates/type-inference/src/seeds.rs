@@ -6,8 +6,8 @@ use heatline_type_graph::{Base, Location, Variable};
 use crate::flow_graph::FlowGraph;
 use crate::resolve::Content;
 use crate::shapes::{Class, Shapes};
-use crate::value::{Address, Extent, Nature, Number, Offset, Pointer, Value};
-use crate::{Evidence, Space, Unknown};
+use crate::value::{Address, Extent, Nature, Number, Offset, Origin, Pointer, Value};
+use crate::{Evidence, Space};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Seed {
@@ -140,6 +140,10 @@ impl Shapes<'_> {
                 Value::Address(Address { view: view.filter(|_| is_telling), ..address })
             }
             (Value::Number(number), Content::Pointer(_)) if number.is_null() => flowed,
+            // A parameter that is declared as a byte pointer is no container's erased one.
+            (Value::Number(Number { origin: Origin::Entry(_), .. }), Content::Pointer(seed)) if self[seed.shape].class == Class::Byte => {
+                Value::Pointer(Pointer { extent: Extent::Many, ..seed })
+            }
             (_, Content::Pointer(seed)) => Value::Pointer(seed),
             (Value::Number(number), Content::Number(nature, ty)) => {
                 let nature = if number.nature == Nature::Integer { number.nature } else { nature };
@@ -164,11 +168,13 @@ impl Shapes<'_> {
                 false => flowed,
             };
         }
-        let yields = theirs < ours && (theirs != Class::Scalar || ours == Class::Record);
+        // The variable is elsewhere in the object, and says nothing of where the register points.
+        let is_beside = seed.offset.start < 0 && ours == Class::Record;
+        let yields = is_beside || theirs < ours && (theirs != Class::Scalar || ours == Class::Record);
         let is_inside = |shapes: &mut Self| {
             let width = shapes[seed.shape].size.clamp(1, 8) as u16;
             let start = flowed.moved(seed.offset.start.wrapping_neg());
-            matches!(shapes.resolve(start, width), Ok(_) | Err(Unknown::Padding))
+            shapes.resolve(start, width).is_ok()
                 || ours == Class::Scalar
         };
         if yields && is_inside(self) { flowed } else { seed }

@@ -38,7 +38,7 @@ pub(crate) struct Solver<'a, 't> {
     seeds: Seeds,
 }
 
-/// The states at the start and at the end of each block.
+/// The states at the start of each loop, and at the end of each block.
 struct Solution {
     before: Vec<Option<State>>,
     after: Vec<Option<State>>,
@@ -95,14 +95,11 @@ impl<'a, 't> Solver<'a, 't> {
     fn pass(&mut self, gathers: bool) -> Option<Vec<Access>> {
         let graph = self.graph.clone();
         self.fills.is_gathering = false;
-        let mut solution = self.solve()?;
+        let solution = self.solve()?;
         self.fills.is_gathering = gathers;
         let mut accesses = Vec::new();
         for &block in &graph.order {
-            if gathers && graph.blocks[block].predecessors.len() > 1 {
-                self.entry_state(block, &solution);
-            }
-            if let Some(mut state) = solution.before[block].take() {
+            if let Some(mut state) = self.entry_state(block, &solution) {
                 self.run_block(block, &mut state, Some(&mut accesses));
             }
         }
@@ -125,10 +122,12 @@ impl<'a, 't> Solver<'a, 't> {
                     continue;
                 }
                 let Some(mut state) = self.entry_state(block, &solution) else { continue };
-                if solution.before[block].as_ref() == Some(&state) {
-                    continue;
+                if graph.blocks[block].predecessors.last().is_some_and(|&(closes_loop, _)| closes_loop) {
+                    if solution.before[block].as_ref() == Some(&state) {
+                        continue;
+                    }
+                    solution.before[block] = Some(state.clone());
                 }
-                solution.before[block] = Some(state.clone());
                 self.run_block(block, &mut state, None);
                 if solution.after[block].as_ref() != Some(&state) {
                     solution.after[block] = Some(state);
@@ -148,8 +147,8 @@ impl<'a, 't> Solver<'a, 't> {
         let mut state = graph.blocks[block].is_root.then(|| self.root_state(block));
         // A declaration can replace what has flowed, so values do not only rise. Keeping what a
         // loop's head has known before makes the passes end all the same.
-        let is_head = predecessors.last().is_some_and(|&(closes_loop, _)| closes_loop);
-        let earlier = solution.before[block].as_ref().filter(|_| is_head).map(|it| (true, it));
+        
+        let earlier = solution.before[block].as_ref().map(|it| (true, it));
         let arriving = predecessors
             .iter()
             .filter_map(|&(closes_loop, from)| Some((closes_loop, solution.after[from].as_ref()?)));

@@ -8,7 +8,7 @@ use crate::join::Meeting;
 use crate::resolve::Content;
 use crate::solver::Solver;
 use crate::state::{Slot, State};
-use crate::value::{Address, Nature, Number, Origin, Pointer, Value};
+use crate::value::{Address, Number, Origin, Pointer, Value};
 use crate::{Evidence, Space, Unknown, Word};
 
 /// Where x86 keeps the thread pointer's own value and the canary, from that pointer.
@@ -78,8 +78,7 @@ impl Solver<'_, '_> {
             Op::Extend { to, .. } | Op::Integer(to) => (to, Value::integer(fresh)),
             Op::Clobber(to) => (to, Value::unknown(fresh)),
             Op::Store { value, address, size } => {
-                let value = self.evaluate(state, value, fresh);
-                let value = self.filled(value, fresh);
+                let value = self.stored(state, value, fresh);
                 return self.store(state, (block, step), value, address, size);
             }
             Op::Call(target) => {
@@ -100,6 +99,14 @@ impl Solver<'_, '_> {
             };
         }
         state.set(to, value);
+    }
+
+    /// A constant gets an origin when it is stored, by which a later use can give it a type.
+    pub(crate) fn stored(&mut self, state: &State, value: Sum, fresh: Origin) -> Value {
+        match self.evaluate(state, value, fresh) {
+            Value::Number(number @ Number { factor: 0, .. }) => Value::Number(Number { origin: fresh, ..number }),
+            value => self.filled(value, fresh),
+        }
     }
 
     /// A value of which only its declaration is known.
@@ -246,11 +253,10 @@ impl Solver<'_, '_> {
             self.escape(state, code, value);
         }
         if self.fills.is_gathering
-            && let Value::Number(Number { nature: Nature::Unknown | Nature::Polymorphic, .. }) =
-                value
+            && let Value::Number(_) = value
             && let Ok(object) = self.target(state, code, address)
-            && let content @ Content::Pointer(_) = self.shapes.content(object, size)
-        {
+            {
+ let content = self.shapes.content(object, size);
             self.gather(block, value, content);
         }
         match (address, slot) {

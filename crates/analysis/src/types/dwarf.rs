@@ -9,7 +9,7 @@ use heatline_debug_info::{
 use heatline_disasm::{Flow, Syntax};
 use heatline_type_graph::{Global, TypeGraph, TypeId};
 use heatline_type_inference::{
-    Access, Callee, Function, Inference, Machinery, Program, Space, Unknown, Word,
+    Access, Callee, Function, Inference, Machinery, Program, Space, Unknown, Word, result_variable,
 };
 
 use super::TypeSource;
@@ -49,7 +49,7 @@ impl<'a> DwarfSource<'a> {
     }
 
     fn global_at(&self, user: FileAddress, place: DataPlace) -> Option<Global> {
-        self.types.global(user, place, || self.data.symbol(place))
+        self.types.global(user, place, || self.data.symbols(place))
     }
 
     /// A function returns unless its code has no way out.
@@ -104,8 +104,10 @@ impl TypeSource for DwarfSource<'_> {
             let bytes = self.image.binary().code_from(range.start)?;
             Some((range.start, bytes.get(..(range.end - range.start) as usize)?))
         };
+        let arch = self.image.binary().arch.ok_or(Unknown::Architecture)?;
+        info.variables.extend(info.returns.and_then(|ty| result_variable(&self.types, arch, info.entry, ty)));
         let function = Function {
-            arch: self.image.binary().arch.ok_or(Unknown::Architecture)?,
+            arch,
             entry: info.entry,
             parts: info.ranges.iter().map(part).collect::<Option<_>>().ok_or(Unknown::NoCode)?,
             variables: std::mem::take(&mut info.variables),

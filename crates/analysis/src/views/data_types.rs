@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::hash::Hash;
 
-use heatline_base::{Cost, FxHashMap, FxIndexMap, Id};
+use heatline_base::{Cost, FxHashMap, FxIndexMap, Id, parallel};
 use heatline_profile::{CacheLevel, Entry, Location, MemoryAccess};
 use heatline_type_graph::{Language, Layout};
 use heatline_type_inference::{Access, DataType, Target, Unknown};
@@ -191,6 +191,10 @@ impl Database {
     /// `name` is a type's full name, or the same without its keyword, qualifiers or arguments.
     pub fn data_types(&self, selection: &Selection, name: Option<&str>) -> Result<DataTypes> {
         let view = selection.view(self);
+        loaded(self, view.source(self))?;
+        // One large function can hold up inference, so lines are looked up meanwhile.
+        let (db, beside) = (self.clone(), selection.clone());
+        parallel::join(|| _ = charges(self, view), move || _ = db.overview(&beside));
         let (charges, typed) = (charges(self, view)?, typed(self, view.source(self))?);
         let frames = frames(self, view.source(self), Detail::Lines)?;
         let overview = overview(self, view, Detail::Lines)?.clone();

@@ -21,6 +21,7 @@ pub struct FunctionInfo {
     pub ranges: Vec<Range<FileAddress>>,
     /// Those of inlined calls too, from the outermost scope in.
     pub variables: Vec<Variable>,
+    pub returns: Option<TypeId>,
     /// The callee of each call that names one, by return address.
     callees: FxHashMap<u64, TypeId>,
 }
@@ -46,7 +47,8 @@ impl DwarfTypes<'_> {
         let mut function = FunctionInfo {
             entry: FileAddress(ranges.first()?.start),
             ranges: ranges.iter().map(|it| FileAddress(it.start)..FileAddress(it.end)).collect(),
-            ..FunctionInfo::default()
+            returns: self.result_type(&root),
+..FunctionInfo::default()
         };
         function.ranges.sort_unstable_by_key(|range| range.start);
         function.ranges.dedup_by(|next, kept| next.start < kept.end);
@@ -85,9 +87,7 @@ impl DwarfTypes<'_> {
         let named = caller.callees.get(&return_address).and_then(|&id| self.entry(id));
         // Opening the callee's unit costs too much in a file as large as a kernel.
         let at_target = || {
-            let is_near = self.info.unit_at(target?) == self.info.unit_at(caller.entry);
-            (is_near || self.is_searched())
-                .then(|| self.unit_at(target?)?.function_at(target?.0))?
+            self.unit_at(if self.is_searched() { target? } else { caller.entry })?.function_at(target?.0)
         };
         let declared = self.with_origins(named.or_else(at_target)?).last()?;
         let is_intact = declared.unit.is_from_gcc || declared.flag(gimli::DW_AT_external);

@@ -6,7 +6,7 @@ use heatline_type_graph::{Global, TypeGraph};
 
 use super::DwarfTypes;
 use super::entry::Entry;
-use super::units::{Unit, VOID};
+use super::units::{NOWHERE, Unit};
 use crate::{DataPlace, Symbol, demangle};
 
 /// All numbers are offsets of entries.
@@ -25,12 +25,12 @@ impl<'a> Unit<'a> {
             let mut globals = Globals::default();
             for entry in index.variables.iter().filter_map(|&offset| self.entry(offset)) {
                 let offset = entry.raw.offset.0;
-                if entry.flag(gimli::DW_AT_declaration) {
+                let place = place(&entry);
+                globals.defined.extend(place.map(|place| (place, offset)));
+                // In split DWARF, gcc gives a thread-local variable an address and not its offset.
+                if entry.flag(gimli::DW_AT_declaration) || place.is_some_and(|it| it.is_thread_local) {
                     let name = entry.text(gimli::DW_AT_linkage_name).or_else(|| entry.name_bytes());
-                    globals.declared.extend(name.map(|name| (name, offset)));
-                } else {
-                    globals.defined.extend(place(&entry).map(|place| (place, offset)));
-                }
+                    globals.declared.extend(name.map(|name| (name, offset)));}
             }
             globals.defined.sort_unstable();
             globals
@@ -60,24 +60,26 @@ fn place(entry: &Entry<'_, '_>) -> Option<DataPlace> {
 }
 
 impl<'a> DwarfTypes<'a> {
-    /// The variable that covers a place, as the code at `user` knows it. `symbol` gives the one
+    /// The variable that covers a place, as the code at `user` knows it. `symbols` gives those
     /// that the symbol table has there. The result's start is in the place's own terms.
     pub fn global<'s>(
         &self,
         user: FileAddress,
         place: DataPlace,
-        symbol: impl FnOnce() -> Option<Symbol<'s>>,
+        symbols: impl FnOnce() -> Vec<Symbol<'s>>,
     ) -> Option<Global> {
         let unit = self.unit_at(user)?;
         if let Some(global) = self.defined_in(unit, place) {
             return Some(global);
         }
-        let symbol = symbol()?;
-        let name = symbol.name.split(|&byte| byte == b'@').next()?;
-        let declared = unit.globals().declared.get(name).and_then(|&offset| unit.entry(offset));
+        let symbols = symbols();
+        let symbol = symbols.first()?;
+        let mut names = symbols.iter().filter_map(|it| it.name.split(|&byte| byte == b'@').next()).peekable();
+        let name = *names.peek()?;
+        let declared = names.find_map(|name| unit.entry(*unit.globals().declared.get(name)?));
         let undescribed = || Global {
             name: demangle(name).into(),
-            ty: VOID,
+            ty: NOWHERE,
             start: symbol.start.0.cast_signed(),
         };
         let global = declared.and_then(|entry| self.describe(entry, symbol.start.0));
@@ -96,9 +98,7 @@ impl<'a> DwarfTypes<'a> {
     }
 
     fn describe(&self, entry: Entry<'_, 'a>, start: u64) -> Option<Global> {
-        let ty = self
-            .with_origins(entry.clone())
-            .find_map(|it| self.reference(&it, gimli::DW_AT_type))?;
+        let ty = self.result_type(&entry)?;
         Some(Global { name: self.qualified_name(entry)?.into(), ty, start: start.cast_signed() })
     }
 }

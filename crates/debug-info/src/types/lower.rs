@@ -8,14 +8,14 @@ use heatline_type_graph::{
 
 use super::DwarfTypes;
 use super::entry::Entry;
-use super::units::{UnitKey, VOID};
+use super::units::{NOWHERE, VOID};
 
 impl<'a> DwarfTypes<'a> {
     pub(super) fn lower(&self, id: TypeId) -> Option<Type> {
         if id == VOID {
             return Some(Type::VOID.clone());
         }
-        let entry = self.entry(id)?;
+        let entry = (id != NOWHERE).then(|| self.entry(id))??;
         let language = entry.unit.language;
         let (inner, size) = (self.type_of(&entry), entry.number(gimli::DW_AT_byte_size));
         let qualified = |qualifier| Kind::Qualified { qualifier, inner };
@@ -72,7 +72,7 @@ impl<'a> DwarfTypes<'a> {
     /// A reference that leads nowhere is an unknown type, where no reference at all is `void`.
     pub(super) fn type_of(&self, entry: &Entry<'_, 'a>) -> TypeId {
         let absent =
-            if entry.value(gimli::DW_AT_type).is_some() { UnitKey::of(VOID).id(1) } else { VOID };
+            if entry.value(gimli::DW_AT_type).is_some() { NOWHERE } else { VOID };
         self.reference(entry, gimli::DW_AT_type).unwrap_or(absent)
     }
 
@@ -115,10 +115,13 @@ impl<'a> DwarfTypes<'a> {
         Some(Kind::Array { element, count: count(outermost) })
     }
 
+    /// The type of a variable or of a function's result, which an origin may hold.
+    pub(super) fn result_type(&self, entry: &Entry<'_, 'a>) -> Option<TypeId> {
+        self.with_origins(entry.clone()).find_map(|it| self.reference(&it, gimli::DW_AT_type))
+    }
+
     pub(super) fn signature(&self, entry: &Entry<'_, 'a>) -> Signature {
-        let returns =
-            self.with_origins(entry.clone()).find_map(|it| self.reference(&it, gimli::DW_AT_type));
-        let mut signature = Signature { returns, ..Signature::default() };
+        let mut signature = Signature { returns: self.result_type(entry), ..Signature::default() };
         for child in entry.children() {
             match child.tag() {
                 gimli::DW_TAG_formal_parameter => signature.parameters.push(self.type_of(&child)),
@@ -159,6 +162,11 @@ impl<'a> DwarfTypes<'a> {
                 }
                 _ => {}
             }
+        }
+        // libstdc++ keeps a node's value in raw bytes, and its type in the template's argument.
+        let is_storage = |name: &[u8]| [&b"__aligned_membuf<"[..], b"__aligned_buffer<"].iter().any(|it| name.starts_with(it));
+        if let Some(&held) = record.parameters.first().filter(|_| entry.name_bytes().is_some_and(is_storage)) {
+            record.members = vec![Member::field("", held, 0)];
         }
         record.members.sort_by_key(|member| member.bit_offset);
         Kind::Record(record)

@@ -17,6 +17,9 @@ const OFFSET_BITS: u32 = 28;
 /// No entry is at the very start of a unit.
 pub(super) const VOID: TypeId = TypeId(0);
 
+/// Nor is one within a unit's header, so this lowers to an unknown type.
+pub(super) const NOWHERE: TypeId = TypeId(1);
+
 /// A unit's offset, and in the low bits its section. A skeleton stands for its split unit.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) struct UnitKey(u64);
@@ -30,7 +33,7 @@ impl UnitKey {
         UnitKey((offset as u64) << 2 | section)
     }
 
-    pub(super) fn of(id: TypeId) -> UnitKey {
+    fn of(id: TypeId) -> UnitKey {
         UnitKey(id.0 >> OFFSET_BITS)
     }
 
