@@ -4,6 +4,7 @@
 //! made, and the peers are found on `PATH`. A comparison whose input is absent says so.
 
 mod btf;
+mod data_types;
 mod flame;
 mod instructions;
 mod kernel;
@@ -15,6 +16,7 @@ mod trace;
 const SUITES: &[(&str, fn())] = &[
     // One line for each suite.
     ("lines", lines::run),
+    ("types", data_types::run),
     ("btf", btf::run),
     ("trace", trace::run),
     ("kernel", kernel::run),

@@ -20,7 +20,8 @@ const BASE: u64 = 0x1000_0000;
 fn built(command: &str) -> TempDir {
     let folder = scratch_copy("types");
     let words: Vec<_> = command.split(' ').collect();
-    run(Command::new(words[0]).args(&words[1..]).args(["-o", "program"]).current_dir(&folder)).success();
+    run(Command::new(words[0]).args(&words[1..]).args(["-o", "program"]).current_dir(&folder))
+        .success();
     folder
 }
 
@@ -29,12 +30,15 @@ fn bank() -> TempDir {
 }
 
 fn instructions(folder: &TempDir, function: &str) -> Vec<Value> {
-    let listing = json("annotate", folder, &["--binary", "program", "-s", function, "--code-with-type"]);
+    let listing =
+        json("annotate", folder, &["--binary", "program", "-s", function, "--code-with-type"]);
     items(&listing["functions"][0]["instructions"]).to_vec()
 }
 
 fn listing(folder: &TempDir, function: &str) -> String {
-    heatline("annotate", folder, &["--binary", "program", "-s", function, "--code-with-type"]).success().to_owned()
+    heatline("annotate", folder, &["--binary", "program", "-s", function, "--code-with-type"])
+        .success()
+        .to_owned()
 }
 
 #[track_caller]
@@ -81,8 +85,17 @@ impl<'a> Recorder<'a> {
 fn each_kind_of_c_object_is_named() {
     for level in ["-O0", "-O2"] {
         let folder = built(&format!("cc {level} -g bank.c"));
-        assert_has(&listing(&folder, "walk_list"), &["struct account +0xc (limits.ceiling)", "(open, level)", "(history)"]);
-        let expected = ["(value.cents | value.rate)", "(credits) in totals", "(by_kind) in totals", "(ceiling) in bounds", "(jump table)"];
+        assert_has(
+            &listing(&folder, "walk_list"),
+            &["struct account +0xc (limits.ceiling)", "(open, level)", "(history)"],
+        );
+        let expected = [
+            "(value.cents | value.rate)",
+            "(credits) in totals",
+            "(by_kind) in totals",
+            "(ceiling) in bounds",
+            "(jump table)",
+        ];
         assert_has(&listing(&folder, "settle"), &expected);
         assert_has(&listing(&folder, "review"), &["struct entry +0x8 (amount) in journal"]);
     }
@@ -92,7 +105,14 @@ fn each_kind_of_c_object_is_named() {
 #[cfg(target_arch = "x86_64")]
 fn the_frame_is_explained() {
     let text = listing(&built("cc -O0 -g -fstack-protector-strong bank.c"), "guarded");
-    assert_has(&text, &["# *(frame-16) = caller rbp", "# caller rbp = *(frame-16)", "# return address = *(frame-8)"]);
+    assert_has(
+        &text,
+        &[
+            "# *(frame-16) = caller rbp",
+            "# caller rbp = *(frame-16)",
+            "# return address = *(frame-8)",
+        ],
+    );
     assert_eq!(text.matches("(stack canary)").count(), 4, "{text}");
 }
 
@@ -132,9 +152,13 @@ fn a_pointer_chase_blames_the_link() {
     let node = hottest(&["--data-type=Node"]);
     assert_eq!((&node["name"], &node["size"]), (&json!("(anonymous namespace)::Node"), &json!(64)));
     assert_eq!(node["fields"][0]["path"], "next");
-    assert_eq!(node["fields"][0]["lines"][0]["line"], line_of(folder.join("chase.cpp"), "// hot line"));
+    assert_eq!(
+        node["fields"][0]["lines"][0]["line"],
+        line_of(folder.join("chase.cpp"), "// hot line")
+    );
     assert_eq!(hottest(&["--data-type=Node", "--skid", "0"])["fields"][0]["path"], "weight");
-    heatline("annotate", &folder, &["--data-type=Absent"]).fails_with("no sample is on a type named 'Absent'");
+    heatline("annotate", &folder, &["--data-type=Absent"])
+        .fails_with("no sample is on a type named 'Absent'");
 
     let all = json("annotate", &folder, &["--data-type"]);
     let parts = ["types", "machinery", "untyped"].iter().flat_map(|key| items(&all[key]));
@@ -165,23 +189,29 @@ fn memory_samples_weigh_their_latency_and_find_globals_by_address() {
     const L1_HIT: u64 = 0x142;
     const RAM_HIT: u64 = 0x1042;
     let folder = bank();
-    let event = Event { name: "mem-loads", kind: 4, fields: ADDRESS_WEIGHT_SOURCE, ..Event::default() };
+    let event =
+        Event { name: "mem-loads", kind: 4, fields: ADDRESS_WEIGHT_SOURCE, ..Event::default() };
     let mut recorder = Recorder::new(&folder, event);
     let (first, second) = (recorder.access("tally", "first"), recorder.access("tally", "second"));
     let last = recorder.ip(first) + (recorder.elf.symbol_address("totals").unwrap() + 40 - first);
     let heap = 0x7000_0000_0000;
-    for (at, data, latency, source) in
-        [(first, heap, 5, L1_HIT), (first, heap, 5, L1_HIT), (second, heap, 300, RAM_HIT), (first, last, 40, L1_HIT)]
-    {
+    for (at, data, latency, source) in [
+        (first, heap, 5, L1_HIT),
+        (first, heap, 5, L1_HIT),
+        (second, heap, 300, RAM_HIT),
+        (first, last, 40, L1_HIT),
+    ] {
         let start = recorder.writer.fields().words(&[1, recorder.ip(at)]).u32(1).u32(1);
         let sample = start.words(&[recorder.writer.time, data, 0, 1, latency, source]);
         recorder.writer.record(9, USER | EXACT, sample);
     }
     recorder.save();
     let all = json("annotate", &folder, &["--data-type"]);
-    let summary = |field: &Value| json!([field["path"], field["self"]["period"], field["levels"][0]["name"]]);
+    let summary =
+        |field: &Value| json!([field["path"], field["self"]["period"], field["levels"][0]["name"]]);
     let (spread, totals) = (&all["types"][0]["fields"], &all["types"][1]["fields"]);
-    let expected = [json!(["second", 300, "RAM"]), json!(["first", 10, "L1"]), json!(["last", 40, "L1"])];
+    let expected =
+        [json!(["second", 300, "RAM"]), json!(["first", 10, "L1"]), json!(["last", 40, "L1"])];
     assert_eq!([&spread[0], &spread[1], &totals[0]].map(summary), expected);
     assert_eq!(all["weighted_by"], "latency");
 }
@@ -190,7 +220,8 @@ fn memory_samples_weigh_their_latency_and_find_globals_by_address() {
 fn check_editor(folder: &TempDir, source: &Path, marker: &str, name: &str) -> u64 {
     let native = json!({"capabilities": {"experimental": {"heatline": true}}});
     let mut server = tool("ls", folder);
-    let mut client = Client::start(server.env("XDG_CACHE_HOME", folder.path().join(".cache")), folder, native);
+    let mut client =
+        Client::start(server.env("XDG_CACHE_HOME", folder.path().join(".cache")), folder, native);
     client.open(source);
     client.edit(source, range([0, 0], [0, 0]), "\n");
     let declared = line_of(source, marker);
@@ -201,7 +232,9 @@ fn check_editor(folder: &TempDir, source: &Path, marker: &str, name: &str) -> u6
     let access = client.receive("heatline/show")["items"][0].clone();
     let line = access["location"]["range"]["start"]["line"].as_u64().unwrap();
     assert_has(&client.label(source, line).unwrap(), &[name]);
-    let mut hover = |line| client.request("textDocument/hover", cursor(source, line))["contents"]["value"].to_string();
+    let mut hover = |line| {
+        client.request("textDocument/hover", cursor(source, line))["contents"]["value"].to_string()
+    };
     assert_has(&hover(line), &["Data", name]);
     assert_has(&hover(declared), &["Accessed at", "Layout", "Offset"]);
     line
@@ -212,7 +245,10 @@ fn a_c_declaration_shows_its_fields_heat() {
     let folder = bank();
     Recorder::new(&folder, Event::clock(0)).sample("find", "id", 5).save();
     let source = folder.path().canonicalize().unwrap().join("bank.c");
-    assert_eq!(check_editor(&folder, &source, "id field", "account.id"), line_of(&source, "root->id != id"));
+    assert_eq!(
+        check_editor(&folder, &source, "id field", "account.id"),
+        line_of(&source, "root->id != id")
+    );
 }
 
 #[test]

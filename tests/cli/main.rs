@@ -10,6 +10,7 @@ mod btf;
 mod comparing;
 mod costs;
 mod damage;
+mod data_types;
 mod debuginfod;
 mod exports;
 mod finding;

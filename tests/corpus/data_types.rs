@@ -10,26 +10,39 @@ use crate::support::{items, json, samples};
 
 pub(crate) fn tests() -> Vec<Trial> {
     let recording = |name: &str| workload(&format!("{name}.flat.data"));
-    let covered = |name| test(format!("data_types::coverage::{name}"), recording(name), |it| coverage(&it));
+    let covered =
+        |name| test(format!("data_types::coverage::{name}"), recording(name), |it| coverage(&it));
     let mut tests = Vec::from(["c", "cpp", "rust"].map(covered));
     tests.push(test("data_types::stl", recording("cpp"), |it| stl(&it)));
     tests.push(test("data_types::ripgrep", recording("rust"), |it| ripgrep(&it)));
     let kernel = corpus("recorded/kernel").zip(workload("kernel/vmlinux"));
-    tests.push(test("data_types::schedule", kernel, |(folder, vmlinux)| schedule(&folder, &vmlinux)));
-    tests.push(test("data_types::load_latency", corpus("public/perf/mem-load-latency.data"), |it| {
-        assert_eq!(annotate(&it, &["--data-type"])["weighted_by"], "latency");
+    tests.push(test("data_types::schedule", kernel, |(folder, vmlinux)| {
+        schedule(&folder, &vmlinux)
     }));
+    tests.push(test(
+        "data_types::load_latency",
+        corpus("public/perf/mem-load-latency.data"),
+        |it| {
+            assert_eq!(annotate(&it, &["--data-type"])["weighted_by"], "latency");
+        },
+    ));
     tests
 }
 
 fn annotate(recording: &Path, arguments: &[&str]) -> Value {
-    json("annotate", recording.parent().unwrap(), &[arguments, &["-i", recording.to_str().unwrap()]].concat())
+    json(
+        "annotate",
+        recording.parent().unwrap(),
+        &[arguments, &["-i", recording.to_str().unwrap()]].concat(),
+    )
 }
 
 fn coverage(recording: &Path) {
     let coverage = &annotate(recording, &["--data-type"])["coverage"];
     println!("{}: {coverage}", recording.display());
-    let count = |key| ["stack", "other"].map(|place| coverage[place][key].as_u64().unwrap()).iter().sum::<u64>();
+    let count = |key| {
+        ["stack", "other"].map(|place| coverage[place][key].as_u64().unwrap()).iter().sum::<u64>()
+    };
     let (known, unknown) = (count("typed") + count("machinery"), count("unknown"));
     assert!(known > 100 && known * 100 >= (known + unknown) * 90, "{coverage}");
 }
@@ -46,7 +59,10 @@ fn stl(recording: &Path) {
 }
 
 fn ripgrep(recording: &Path) {
-    let listing = annotate(recording, &["-s", "regex_automata::hybrid::search::find_fwd", "--code-with-type"]);
+    let listing = annotate(
+        recording,
+        &["-s", "regex_automata::hybrid::search::find_fwd", "--code-with-type"],
+    );
     let mut rows: Vec<_> = items(&listing["functions"][0]["instructions"]).iter().collect();
     rows.sort_by_key(|row| std::cmp::Reverse(samples(&row["self"])));
     for row in rows.iter().filter(|row| row["memory"] == true).take(4) {
@@ -67,7 +83,9 @@ fn schedule(folder: &Path, vmlinux: &Path) {
         let Some((name, rest)) = said.split_once(" +") else { continue };
         let row = rows.iter().find(|row| row["address"] == address).expect(&address);
         let ours = &row["data_type"];
-        let offset = u64::from_str_radix(rest.split(' ').next().unwrap().trim_start_matches("0x"), 16).unwrap();
+        let offset =
+            u64::from_str_radix(rest.split(' ').next().unwrap().trim_start_matches("0x"), 16)
+                .unwrap();
         let name = name.replace('*', " *").replace("[]", "");
         theirs += 1;
         if ours["type"] != name || ours["offset"] != offset {

@@ -9,6 +9,7 @@ mod support;
 
 mod bpf;
 mod btf;
+mod data_types;
 mod finding;
 mod instructions;
 mod needs;
@@ -17,6 +18,7 @@ mod pprof;
 mod record;
 mod server;
 mod trace;
+mod type_truth;
 mod workloads;
 
 fn main() {
@@ -31,6 +33,8 @@ fn main() {
         pprof::tests(),
         record::tests(),
         trace::tests(),
+        data_types::tests(),
+        type_truth::tests(),
         workloads::tests(),
     ];
     let tests = suites.into_iter().flatten().collect();

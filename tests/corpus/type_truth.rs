@@ -19,7 +19,8 @@ use libtest_mimic::Trial;
 use crate::needs::{program, test};
 use crate::support::{fixture, run};
 
-const PROGRAMS: [&str; 6] = ["bank.c", "scene.cpp", "machine.rs", "router.c", "orders.cpp", "forest.rs"];
+const PROGRAMS: [&str; 6] =
+    ["bank.c", "scene.cpp", "machine.rs", "router.c", "orders.cpp", "forest.rs"];
 
 /// By the ending of a source's name: a compiler, and the architecture that it compiles for.
 const COMPILERS: [(&str, &str, &str); 9] = [
@@ -39,7 +40,8 @@ pub(crate) fn tests() -> Vec<Trial> {
     for source in PROGRAMS {
         for (_, compiler, arch) in COMPILERS.into_iter().filter(|it| source.ends_with(it.0)) {
             let name = compiler.split(' ').next().unwrap();
-            let cross = if arch == "aarch64" { program("aarch64-linux-gnu-g++") } else { program("cc") };
+            let cross =
+                if arch == "aarch64" { program("aarch64-linux-gnu-g++") } else { program("cc") };
             let needs = program(name).and(cross).and(program(&format!("qemu-{arch}")));
             tests.push(test(format!("type_truth::{source}::{name}::{arch}"), needs, move |qemu| {
                 let scores = [0, 1, 2, 3].map(|level| check(source, compiler, level, &qemu));
@@ -88,9 +90,15 @@ fn hex(text: &str) -> Option<u64> {
 
 fn facts(output: &str) -> Vec<Fact> {
     let fact = |line: &str| {
-        let [ty, path, start, size] = line.split(' ').collect::<Vec<_>>()[..] else { panic!("{line}") };
+        let [ty, path, start, size] = line.split(' ').collect::<Vec<_>>()[..] else {
+            panic!("{line}")
+        };
         let start = hex(start).unwrap();
-        Fact { ty: ty.into(), path: path.into(), bytes: start..start + size.parse::<u64>().unwrap() }
+        Fact {
+            ty: ty.into(),
+            path: path.into(),
+            bytes: start..start + size.parse::<u64>().unwrap(),
+        }
     };
     output.lines().map(fact).collect()
 }
@@ -101,9 +109,15 @@ fn build(source: &str, compiler: &str, level: u32, binary: &Path) {
         true => ("-Copt-level=", "-Crelocation-model=static"),
         false => ("-O", "-fno-pie -no-pie"),
     };
-    let line = format!("{compiler} -g {optimise}{level} {}", if level % 2 == 1 { fixed } else { "" });
+    let line =
+        format!("{compiler} -g {optimise}{level} {}", if level % 2 == 1 { fixed } else { "" });
     let words: Vec<_> = line.split_whitespace().collect();
-    run(Command::new(words[0]).args(&words[1..]).arg(fixture("types").join(source)).arg("-o").arg(binary)).success();
+    run(Command::new(words[0])
+        .args(&words[1..])
+        .arg(fixture("types").join(source))
+        .arg("-o")
+        .arg(binary))
+    .success();
 }
 
 fn check(source: &str, compiler: &str, level: u32, qemu: &Path) -> Score {
@@ -111,7 +125,8 @@ fn check(source: &str, compiler: &str, level: u32, qemu: &Path) -> Score {
     let (binary, log) = (scratch.path().join("program"), scratch.path().join("log"));
     build(source, compiler, level, &binary);
     let image = Image::new(Elf::parse(&binary, map_file(&binary).unwrap()).unwrap(), None);
-    let [begin, end] = ["trace_begin", "trace_end"].map(|it| image.binary().symbol_address(it).unwrap().0);
+    let [begin, end] =
+        ["trace_begin", "trace_end"].map(|it| image.binary().symbol_address(it).unwrap().0);
     let emulate = |options: &[&str]| {
         let mut command = Command::new(qemu);
         if qemu.ends_with("qemu-aarch64") {
@@ -124,7 +139,8 @@ fn check(source: &str, compiler: &str, level: u32, qemu: &Path) -> Score {
     let filter = format!("{text:#x}+{:#x}", image.binary().section(".text").unwrap().len());
     let help = run(Command::new(qemu).arg("-h")).stdout;
     let step = if help.contains("-one-insn-per-tb") { "-one-insn-per-tb" } else { "-singlestep" };
-    let facts = emulate(&[step, "-d", "cpu,nochain", "-dfilter", &filter, "-D", log.to_str().unwrap()]);
+    let facts =
+        emulate(&[step, "-d", "cpu,nochain", "-dfilter", &filter, "-D", log.to_str().unwrap()]);
 
     let db = Database::new(Config::default(), Default::default());
     let mut rows = HashMap::<u64, InstructionRow>::new();
@@ -135,13 +151,24 @@ fn check(source: &str, compiler: &str, level: u32, qemu: &Path) -> Score {
             let symbol = String::from_utf8_lossy(symbol.name).into_owned();
             let request = ListingRequest { symbol, with_types: true, ..ListingRequest::default() };
             let functions = db.binary_listing(&binary, &request).unwrap().functions;
-            rows.extend(functions.into_iter().flat_map(|it| it.instructions).map(|row| (row.address.0, row)));
+            rows.extend(
+                functions
+                    .into_iter()
+                    .flat_map(|it| it.instructions)
+                    .map(|row| (row.address.0, row)),
+            );
         }
-        let Some((row, access)) = rows.get(&pc).and_then(|row| Some((row, row.access.as_ref()?))) else { continue };
+        let Some((row, access)) = rows.get(&pc).and_then(|row| Some((row, row.access.as_ref()?)))
+        else {
+            continue;
+        };
         let next = || (pc + 1..pc + 16).find(|it| rows.contains_key(it)).unwrap_or(0) + bias;
         let Some(address) = real_address(&row.text, &registers, next) else { continue };
         let bytes = address..address + u64::from(access.size);
-        let here: Vec<_> = facts.iter().filter(|it| it.bytes.start < bytes.end && bytes.start < it.bytes.end).collect();
+        let here: Vec<_> = facts
+            .iter()
+            .filter(|it| it.bytes.start < bytes.end && bytes.start < it.bytes.end)
+            .collect();
         let verdict = match &access.target {
             Target::Data(data) if !data.fields.is_empty() => {
                 let on_stack = address.abs_diff(registers["sp"]) < 1 << 16;
@@ -153,14 +180,22 @@ fn check(source: &str, compiler: &str, level: u32, qemu: &Path) -> Score {
         if verdict == Verdict::Wrong {
             let said = heatline_render::access_remark(access, "", 80);
             let function = row.frames.last().and_then(|it| it.symbol.clone()).unwrap_or_default();
-            score.mistakes.insert(pc, format!("{pc:#x} {function:.40}: {}: {said}, but {here:x?}", row.text));
+            score
+                .mistakes
+                .insert(pc, format!("{pc:#x} {function:.40}: {}: {said}, but {here:x?}", row.text));
         }
         let worst = verdicts.entry(pc).or_insert(verdict);
         *worst = verdict.max(*worst);
     }
     let count = |wanted| verdicts.values().filter(|&&it| it == wanted).count();
     let (right, wrong) = (count(Verdict::Right), count(Verdict::Wrong));
-    Score { right, wrong, unstated: count(Verdict::Unstated), unnamed: count(Verdict::Unnamed), ..score }
+    Score {
+        right,
+        wrong,
+        unstated: count(Verdict::Unstated),
+        unnamed: count(Verdict::Unnamed),
+        ..score
+    }
 }
 
 /// A type's name without its keyword, qualifiers and arguments.
@@ -173,7 +208,11 @@ fn judge(data: &DataType, here: &[&Fact], is_stated_type: bool, on_stack: bool) 
         let path = format!(".{}.", path.replace("[]", "").replace("_vptr$", "_vptr."));
         let stated = format!(".{}.", fact.path);
         // A library's type may hold one of the program's, as a pair does.
-        if is_stated_type { fact.ty == bare(&data.name) && path.starts_with(&stated) } else { path.contains(&stated) || stated.ends_with(&path) }
+        if is_stated_type {
+            fact.ty == bare(&data.name) && path.starts_with(&stated)
+        } else {
+            path.contains(&stated) || stated.ends_with(&path)
+        }
     };
     let is_right = |field: &heatline_analysis::Touched| {
         field.paths.iter().any(|path| here.iter().any(|fact| agrees(path, fact)))
@@ -215,7 +254,9 @@ fn registers(lines: &[String]) -> Registers {
         if let Some(segment) = line.strip_prefix("FS =") {
             registers.insert("fs".into(), hex(segment.split(' ').nth(1).unwrap()).unwrap());
         } else if line.starts_with(['R', 'X']) || line.starts_with(" PC") {
-            for (name, value) in line.replace(" =", "=").split_whitespace().filter_map(|it| it.split_once('=')) {
+            for (name, value) in
+                line.replace(" =", "=").split_whitespace().filter_map(|it| it.split_once('='))
+            {
                 let name = match &*name.to_lowercase() {
                     "rip" => "pc".to_owned(),
                     "rsp" => "sp".to_owned(),
@@ -245,21 +286,32 @@ fn real_address(text: &str, registers: &Registers, next: impl Fn() -> u64) -> Op
     if let Some((_, operand)) = text.split_once('[').filter(|_| registers.contains_key("x0")) {
         let operand = operand.rsplit('[').next()?.split(']').next()?;
         let mut parts = operand.split(", ");
-        let (base, second, extend) = (register(parts.next()?)?, parts.next().unwrap_or(""), parts.next().unwrap_or(""));
+        let (base, second, extend) =
+            (register(parts.next()?)?, parts.next().unwrap_or(""), parts.next().unwrap_or(""));
         let index = number(second).or_else(|| register(second))?;
-        let index = if extend.starts_with("sxtw") { i64::from(index as i32).cast_unsigned() } else { index };
-        return Some(base.wrapping_add(index << extend.split_once('#').map_or(Some(0), |it| number(it.1))?));
+        let index = if extend.starts_with("sxtw") {
+            i64::from(index as i32).cast_unsigned()
+        } else {
+            index
+        };
+        return Some(
+            base.wrapping_add(index << extend.split_once('#').map_or(Some(0), |it| number(it.1))?),
+        );
     }
     let operands = text.rsplit(' ').next()?;
     let (displacement, inside) = match operands.split_once('(') {
         Some((before, rest)) => (before.rsplit(',').next()?, rest.split(')').next()?),
-        None => (operands.split(',').find(|it| it.starts_with("0x") || it.starts_with("%fs:"))?, ""),
+        None => {
+            (operands.split(',').find(|it| it.starts_with("0x") || it.starts_with("%fs:"))?, "")
+        }
     };
-    let (segment, displacement) = displacement.strip_prefix("%fs:").map_or((0, displacement), |it| (registers["fs"], it));
+    let (segment, displacement) =
+        displacement.strip_prefix("%fs:").map_or((0, displacement), |it| (registers["fs"], it));
     let mut parts = inside.split(',');
     let (base, index) = (register(parts.next()?)?, register(parts.next().unwrap_or(""))?);
     let scaled = index.wrapping_mul(parts.next().map_or(Some(1), number)?);
-    let displacement = if displacement.trim_start_matches('*').is_empty() { 0 } else { number(displacement)? };
+    let displacement =
+        if displacement.trim_start_matches('*').is_empty() { 0 } else { number(displacement)? };
     let is_spelled = !text.starts_with("rep") && !text.starts_with("call   0x");
     is_spelled.then(|| [base, scaled, displacement].into_iter().fold(segment, u64::wrapping_add))
 }

@@ -176,7 +176,8 @@ impl<'a> Data<'a> {
         let all = self.symbols.get_or_init(|| {
             let variable = |symbol: object::Symbol<'_, '_>| {
                 let is_thread_local = symbol.kind() == SymbolKind::Tls;
-                let is_data = is_thread_local || matches!(symbol.kind(), SymbolKind::Data | SymbolKind::Unknown);
+                let is_data = is_thread_local
+                    || matches!(symbol.kind(), SymbolKind::Data | SymbolKind::Unknown);
                 let place = DataPlace { is_thread_local, address: symbol.address() };
                 (is_data && !symbol.is_undefined()).then(|| (place, symbol.index().0))
             };
@@ -187,12 +188,20 @@ impl<'a> Data<'a> {
         let before = &all[..all.partition_point(|&(start, _)| start <= place)];
         // An alias that a linker script made has no size, and nor has a label within a variable.
         let covering = |aliases: &[(DataPlace, usize)]| {
-            let start = Some(aliases[0].0).filter(|it| it.is_thread_local == place.is_thread_local)?;
-            let symbols = aliases.iter().filter_map(|it| file.symbol_by_index(object::SymbolIndex(it.1)).ok());
-            let size = symbols.clone().map(|it| it.size()).max().filter(|&it| place.address - start.address < it)?;
+            let start =
+                Some(aliases[0].0).filter(|it| it.is_thread_local == place.is_thread_local)?;
+            let symbols = aliases
+                .iter()
+                .filter_map(|it| file.symbol_by_index(object::SymbolIndex(it.1)).ok());
+            let size = symbols
+                .clone()
+                .map(|it| it.size())
+                .max()
+                .filter(|&it| place.address - start.address < it)?;
             let start = FileAddress(start.address);
             let names = symbols.filter_map(|symbol| symbol.name_bytes().ok());
-            let names = names.filter(|name| !MADE_UP.iter().any(|it| name.starts_with(it.as_bytes())));
+            let names =
+                names.filter(|name| !MADE_UP.iter().any(|it| name.starts_with(it.as_bytes())));
             Some(names.map(|name| Symbol { name, start, end: start + size }).collect())
         };
         before.chunk_by(|a, b| a.0 == b.0).rev().take(4).find_map(covering).unwrap_or_default()

@@ -143,7 +143,7 @@ impl Unknown {
             Unknown::ErasedPointer => "the pointer's type is erased",
             Unknown::OutOfBounds => "the offset is outside the object",
             Unknown::Stride => "the index fits no array in the object",
-            
+
             Unknown::Undescribed => "the type's description is incomplete",
             Unknown::NoGlobal => "no variable is declared at the address",
             Unknown::Temporary => "the stack slot holds a temporary",

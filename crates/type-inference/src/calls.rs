@@ -45,10 +45,21 @@ pub fn argument_variables(
 }
 
 /// The object that a function fills and returns, if it is too large for registers.
-pub fn result_variable(types: &dyn TypeGraph, arch: Arch, entry: FileAddress, ty: TypeId) -> Option<Variable> {
+pub fn result_variable(
+    types: &dyn TypeGraph,
+    arch: Arch,
+    entry: FileAddress,
+    ty: TypeId,
+) -> Option<Variable> {
     let base = Base::Register(Convention::of(arch)?.result_address.into());
     let (code, location) = (entry.0..entry.0.saturating_add(1), Location::Memory(base, 0));
-    is_returned_in_memory(types, ty).then_some(Variable { name: None, ty, code, location, piece: None })
+    is_returned_in_memory(types, ty).then_some(Variable {
+        name: None,
+        ty,
+        code,
+        location,
+        piece: None,
+    })
 }
 
 fn is_returned_in_memory(types: &dyn TypeGraph, ty: TypeId) -> bool {
@@ -166,7 +177,8 @@ impl Solver<'_, '_> {
         };
         let return_address = self.lifted.steps[step].instruction.end().0;
         let callee = self.program.callee(return_address, address).or_else(through_pointer);
-        let mut contract = callee.as_ref().map(|callee| self.read_signature(callee)).unwrap_or_default();
+        let mut contract =
+            callee.as_ref().map(|callee| self.read_signature(callee)).unwrap_or_default();
         let [first, second] = self.lifted.convention.results.map(|register| 1u64 << register);
         let fits_one = |ty| self.shapes.types.size(ty).is_some_and(|size| size <= 8);
         let returns_one = callee.is_some_and(|it| it.signature.returns.is_none_or(fits_one));
@@ -181,7 +193,9 @@ impl Solver<'_, '_> {
     /// The registers whose values the rest of a block uses. gcc keeps values in any register that
     /// it knows a callee to leave alone.
     fn read_after(&self, step: usize) -> u64 {
-        let bit = |register: Option<Register>| register.and_then(|it| 1u64.checked_shl(it.into())).unwrap_or(0);
+        let bit = |register: Option<Register>| {
+            register.and_then(|it| 1u64.checked_shl(it.into())).unwrap_or(0)
+        };
         let bits = |sum: Sum| bit(sum.base) | bit(sum.index);
         let (mut read, mut written) = (0, 0);
         for later in step + 1..self.graph.blocks[self.block].steps.end {

@@ -169,30 +169,46 @@ impl Solver<'_, '_> {
             Content::Number(..) => None,
         };
         let values = [moved, referred].into_iter().flatten();
-        let spilled = values.filter_map(|value| self.spilled(state, code, value, memory.size)).next();
-        let early = |this: &mut Self| is_plain_store.then(|| this.initialised(state, step, memory, address))?;
+        let spilled =
+            values.filter_map(|value| self.spilled(state, code, value, memory.size)).next();
+        let early = |this: &mut Self| {
+            is_plain_store.then(|| this.initialised(state, step, memory, address))?
+        };
         spilled.or_else(|| early(self)).map_or(declared, Ok)
     }
 
     /// An object is built before its variable comes into scope, or for a callee. This looks ahead
     /// as far as the next call, unless something else uses the slot first.
-    fn initialised(&mut self, state: &State, step: usize, memory: Memory, address: Address) -> Option<DataType> {
+    fn initialised(
+        &mut self,
+        state: &State,
+        step: usize,
+        memory: Memory,
+        address: Address,
+    ) -> Option<DataType> {
         let (lifted, end) = (self.lifted, self.graph.blocks[self.block].steps.end);
         let stops = |&later: &usize| {
             let Step { instruction, memory: other, .. } = &lifted.steps[later];
             instruction.flow != Flow::Next
                 || other.is_some_and(|other| other.address == memory.address)
-                || lifted.ops_of(later).iter().any(|op| op.written() == Some(lifted.convention.stack_pointer))
+                || lifted
+                    .ops_of(later)
+                    .iter()
+                    .any(|op| op.written() == Some(lifted.convention.stack_pointer))
         };
         let stop = (step + 1..end).find(stops).unwrap_or(end - 1);
         let object = self.object(state, self.code(stop), address).ok()?;
-        self.shapes.data_type(Pointer { evidence: Evidence::BackFilled, ..object }, memory.size).ok()
+        self.shapes
+            .data_type(Pointer { evidence: Evidence::BackFilled, ..object }, memory.size)
+            .ok()
     }
 
     /// The type of a value that is kept on the stack under no variable's name.
     fn spilled(&mut self, state: &State, code: u64, value: Value, size: u16) -> Option<DataType> {
         let value = match value {
-            Value::Number(Number { ty: None, factor: 0, origin, .. }) => self.made(self.fills.later(origin)?, origin),
+            Value::Number(Number { ty: None, factor: 0, origin, .. }) => {
+                self.made(self.fills.later(origin)?, origin)
+            }
             _ => value,
         };
         if let Value::Number(Number { ty: Some(shape), .. }) = value {

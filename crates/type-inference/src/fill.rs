@@ -29,7 +29,9 @@ impl Fills {
             }
             match joined {
                 Value::Pointer(pointer) => _ = self.add(shapes, input.origin, back_filled(pointer)),
-                Value::Number(joined) if joined.origin != input.origin && matches!(input.factor, 0 | 1) => {
+                Value::Number(joined)
+                    if joined.origin != input.origin && matches!(input.factor, 0 | 1) =>
+                {
                     if joined.ty.is_some() {
                         self.add(shapes, input.origin, Content::Number(Nature::Unknown, joined.ty));
                     }
@@ -107,7 +109,9 @@ impl Solver<'_, '_> {
             (Content::Number(_, None), _) => return,
             (Content::Pointer(_), Nature::Integer) if !number.is_null() => return,
             (Content::Pointer(_), Nature::Polymorphic) if !is_made_here => return,
-            (Content::Pointer(pointer), _) => back_filled(pointer.moved(number.constant.wrapping_neg())),
+            (Content::Pointer(pointer), _) => {
+                back_filled(pointer.moved(number.constant.wrapping_neg()))
+            }
             (Content::Number(_, ty), _) => Content::Number(Nature::Unknown, ty),
         };
         if matches!(number.factor, 0 | 1) {

@@ -100,7 +100,10 @@ impl Solver<'_, '_> {
             (At(_) | Ptr(_), At(_) | Ptr(_)) => {
                 let [a, b] =
                     [ours, theirs].map(|it| self.target(meeting.state, meeting.code, it).ok());
-                let joined = |(a, b)| self.join_pointers(a, b, meeting.closes_loop).or_else(|| self.common_scalar(a, b));
+                let joined = |(a, b)| {
+                    self.join_pointers(a, b, meeting.closes_loop)
+                        .or_else(|| self.common_scalar(a, b))
+                };
                 a.zip(b).and_then(joined).map(Ptr)
             }
             (Value::Distance, _) | (_, Value::Distance) => Some(Value::Distance),

@@ -131,7 +131,12 @@ impl Shapes<'_> {
             Ok(leaves) => leaves,
             // A copy of a whole object touches its padding too.
             Err(Miss::Padding) if at.stride == 0 => {
-                return Ok(Resolved { offset, fields: Arc::default(), scalar: None, content: Content::UNKNOWN });
+                return Ok(Resolved {
+                    offset,
+                    fields: Arc::default(),
+                    scalar: None,
+                    content: Content::UNKNOWN,
+                });
             }
             Err(Miss::Padding | Miss::Stride) => return Err(Unknown::Stride),
             Err(Miss::Undescribed) => return Err(Unknown::Undescribed),
@@ -143,8 +148,9 @@ impl Shapes<'_> {
                 Touched { paths, offset: group[0].offset, size: group[0].size }
             });
         let fields = fields.collect();
-        let scalar = Some(&leaves[0]).filter(|it| leaves.len() == 1 && it.offset == offset).map(|it| it.ty);
- Ok(Resolved { offset, fields, scalar, content: self.loaded(&leaves, offset, size) })
+        let scalar =
+            Some(&leaves[0]).filter(|it| leaves.len() == 1 && it.offset == offset).map(|it| it.ty);
+        Ok(Resolved { offset, fields, scalar, content: self.loaded(&leaves, offset, size) })
     }
 
     /// Of alternatives, a pointer is passed on only if all that are pointers agree.

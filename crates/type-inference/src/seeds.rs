@@ -141,7 +141,9 @@ impl Shapes<'_> {
             }
             (Value::Number(number), Content::Pointer(_)) if number.is_null() => flowed,
             // A parameter that is declared as a byte pointer is no container's erased one.
-            (Value::Number(Number { origin: Origin::Entry(_), .. }), Content::Pointer(seed)) if self[seed.shape].class == Class::Byte => {
+            (Value::Number(Number { origin: Origin::Entry(_), .. }), Content::Pointer(seed))
+                if self[seed.shape].class == Class::Byte =>
+            {
                 Value::Pointer(Pointer { extent: Extent::Many, ..seed })
             }
             (_, Content::Pointer(seed)) => Value::Pointer(seed),
@@ -170,12 +172,12 @@ impl Shapes<'_> {
         }
         // The variable is elsewhere in the object, and says nothing of where the register points.
         let is_beside = seed.offset.start < 0 && ours == Class::Record;
-        let yields = is_beside || theirs < ours && (theirs != Class::Scalar || ours == Class::Record);
+        let yields =
+            is_beside || theirs < ours && (theirs != Class::Scalar || ours == Class::Record);
         let is_inside = |shapes: &mut Self| {
             let width = shapes[seed.shape].size.clamp(1, 8) as u16;
             let start = flowed.moved(seed.offset.start.wrapping_neg());
-            shapes.resolve(start, width).is_ok()
-                || ours == Class::Scalar
+            shapes.resolve(start, width).is_ok() || ours == Class::Scalar
         };
         if yields && is_inside(self) { flowed } else { seed }
     }

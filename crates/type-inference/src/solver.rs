@@ -122,7 +122,11 @@ impl<'a, 't> Solver<'a, 't> {
                     continue;
                 }
                 let Some(mut state) = self.entry_state(block, &solution) else { continue };
-                if graph.blocks[block].predecessors.last().is_some_and(|&(closes_loop, _)| closes_loop) {
+                if graph.blocks[block]
+                    .predecessors
+                    .last()
+                    .is_some_and(|&(closes_loop, _)| closes_loop)
+                {
                     if solution.before[block].as_ref() == Some(&state) {
                         continue;
                     }
@@ -147,7 +151,7 @@ impl<'a, 't> Solver<'a, 't> {
         let mut state = graph.blocks[block].is_root.then(|| self.root_state(block));
         // A declaration can replace what has flowed, so values do not only rise. Keeping what a
         // loop's head has known before makes the passes end all the same.
-        
+
         let earlier = solution.before[block].as_ref().map(|it| (true, it));
         let arriving = predecessors
             .iter()

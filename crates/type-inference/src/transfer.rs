@@ -104,7 +104,9 @@ impl Solver<'_, '_> {
     /// A constant gets an origin when it is stored, by which a later use can give it a type.
     pub(crate) fn stored(&mut self, state: &State, value: Sum, fresh: Origin) -> Value {
         match self.evaluate(state, value, fresh) {
-            Value::Number(number @ Number { factor: 0, .. }) => Value::Number(Number { origin: fresh, ..number }),
+            Value::Number(number @ Number { factor: 0, .. }) => {
+                Value::Number(Number { origin: fresh, ..number })
+            }
             value => self.filled(value, fresh),
         }
     }
@@ -255,8 +257,8 @@ impl Solver<'_, '_> {
         if self.fills.is_gathering
             && let Value::Number(_) = value
             && let Ok(object) = self.target(state, code, address)
-            {
- let content = self.shapes.content(object, size);
+        {
+            let content = self.shapes.content(object, size);
             self.gather(block, value, content);
         }
         match (address, slot) {

@@ -105,7 +105,8 @@ impl TypeSource for DwarfSource<'_> {
             Some((range.start, bytes.get(..(range.end - range.start) as usize)?))
         };
         let arch = self.image.binary().arch.ok_or(Unknown::Architecture)?;
-        info.variables.extend(info.returns.and_then(|ty| result_variable(&self.types, arch, info.entry, ty)));
+        info.variables
+            .extend(info.returns.and_then(|ty| result_variable(&self.types, arch, info.entry, ty)));
         let function = Function {
             arch,
             entry: info.entry,

@@ -48,7 +48,7 @@ impl DwarfTypes<'_> {
             entry: FileAddress(ranges.first()?.start),
             ranges: ranges.iter().map(|it| FileAddress(it.start)..FileAddress(it.end)).collect(),
             returns: self.result_type(&root),
-..FunctionInfo::default()
+            ..FunctionInfo::default()
         };
         function.ranges.sort_unstable_by_key(|range| range.start);
         function.ranges.dedup_by(|next, kept| next.start < kept.end);
@@ -87,7 +87,8 @@ impl DwarfTypes<'_> {
         let named = caller.callees.get(&return_address).and_then(|&id| self.entry(id));
         // Opening the callee's unit costs too much in a file as large as a kernel.
         let at_target = || {
-            self.unit_at(if self.is_searched() { target? } else { caller.entry })?.function_at(target?.0)
+            self.unit_at(if self.is_searched() { target? } else { caller.entry })?
+                .function_at(target?.0)
         };
         let declared = self.with_origins(named.or_else(at_target)?).last()?;
         let is_intact = declared.unit.is_from_gcc || declared.flag(gimli::DW_AT_external);

@@ -28,9 +28,12 @@ impl<'a> Unit<'a> {
                 let place = place(&entry);
                 globals.defined.extend(place.map(|place| (place, offset)));
                 // In split DWARF, gcc gives a thread-local variable an address and not its offset.
-                if entry.flag(gimli::DW_AT_declaration) || place.is_some_and(|it| it.is_thread_local) {
+                if entry.flag(gimli::DW_AT_declaration)
+                    || place.is_some_and(|it| it.is_thread_local)
+                {
                     let name = entry.text(gimli::DW_AT_linkage_name).or_else(|| entry.name_bytes());
-                    globals.declared.extend(name.map(|name| (name, offset)));}
+                    globals.declared.extend(name.map(|name| (name, offset)));
+                }
             }
             globals.defined.sort_unstable();
             globals
@@ -74,7 +77,8 @@ impl<'a> DwarfTypes<'a> {
         }
         let symbols = symbols();
         let symbol = symbols.first()?;
-        let mut names = symbols.iter().filter_map(|it| it.name.split(|&byte| byte == b'@').next()).peekable();
+        let mut names =
+            symbols.iter().filter_map(|it| it.name.split(|&byte| byte == b'@').next()).peekable();
         let name = *names.peek()?;
         let declared = names.find_map(|name| unit.entry(*unit.globals().declared.get(name)?));
         let undescribed = || Global {

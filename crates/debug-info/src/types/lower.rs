@@ -71,8 +71,7 @@ impl<'a> DwarfTypes<'a> {
 
     /// A reference that leads nowhere is an unknown type, where no reference at all is `void`.
     pub(super) fn type_of(&self, entry: &Entry<'_, 'a>) -> TypeId {
-        let absent =
-            if entry.value(gimli::DW_AT_type).is_some() { NOWHERE } else { VOID };
+        let absent = if entry.value(gimli::DW_AT_type).is_some() { NOWHERE } else { VOID };
         self.reference(entry, gimli::DW_AT_type).unwrap_or(absent)
     }
 
@@ -164,8 +163,12 @@ impl<'a> DwarfTypes<'a> {
             }
         }
         // libstdc++ keeps a node's value in raw bytes, and its type in the template's argument.
-        let is_storage = |name: &[u8]| [&b"__aligned_membuf<"[..], b"__aligned_buffer<"].iter().any(|it| name.starts_with(it));
-        if let Some(&held) = record.parameters.first().filter(|_| entry.name_bytes().is_some_and(is_storage)) {
+        let is_storage = |name: &[u8]| {
+            [&b"__aligned_membuf<"[..], b"__aligned_buffer<"].iter().any(|it| name.starts_with(it))
+        };
+        if let Some(&held) =
+            record.parameters.first().filter(|_| entry.name_bytes().is_some_and(is_storage))
+        {
             record.members = vec![Member::field("", held, 0)];
         }
         record.members.sort_by_key(|member| member.bit_offset);
