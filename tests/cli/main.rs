@@ -19,6 +19,7 @@ mod hardware_traces;
 mod incremental;
 mod jit;
 mod kernel;
+mod layers;
 mod manual;
 mod merging;
 mod off_cpu;
