@@ -9,7 +9,8 @@ use crate::support::perf_writer::{BRANCH_STACK, Event, PerfWriter, USER};
 use crate::support::pt_writer::{Options, encode};
 use crate::support::{damage, heatline, items, json, run, samples, tool};
 
-const SMALL: Options = Options { sync_period: 300, piece_size: 1001, overflow: None };
+const SMALL: Options =
+    Options { sync_period: 300, piece_size: 1001, overflow: None, lost_byte: None };
 
 fn stepped(program: &str) -> tempfile::TempDir {
     let folder = built(program);
@@ -93,6 +94,19 @@ fn an_overflow_and_a_missing_binary_are_marked_gaps() {
     assert!(gaps(&lines)[0].contains("/calls was not found"));
     let (decoded, mut rest) = (addresses(&lines), expected.iter());
     assert!(decoded.len() > 100 && decoded.iter().all(|it| rest.any(|ran| ran == it)));
+}
+
+#[test]
+fn lost_data_is_a_gap_up_to_the_next_sync_point() {
+    let folder = stepped("calls");
+    let options = Options { sync_period: 100, piece_size: 90, lost_byte: Some(200), ..SMALL };
+    let (_, expected) = write_pt(folder.path(), options);
+    let lines = traced(&folder, "--raw");
+    let gap = lines.iter().position(|line| line["gap"].is_string()).unwrap();
+    assert!(gaps(&lines).len() == 1 && gaps(&lines)[0].starts_with("trace data was lost"));
+    let after = addresses(&lines[gap..]);
+    assert_same(&addresses(&lines[..gap]), &expected[..gap]);
+    assert_same(&after, &expected[expected.len() - after.len()..]);
 }
 
 fn branch_event(branch_sample_type: u64) -> Event {

@@ -33,6 +33,11 @@ pub(crate) fn tests() -> Vec<Trial> {
             synthetic,
         ),
     ];
+    tests.push(test(
+        "instructions::stepping_32_bit",
+        program("i686-linux-gnu-gcc"),
+        stepping_32_bit,
+    ));
     for name in ["hello-static", "hello-tiny", "loop"] {
         tests.push(test(format!("instructions::pt::{name}"), with_perf(&format!("pt/{name}")), pt));
     }
@@ -121,6 +126,21 @@ fn no_binaries(folder: PathBuf) {
 fn undecoded(folder: PathBuf) {
     insn_trace(&folder, "-i etm/loop/perf.data").fails_with("CoreSight trace is not decoded");
     insn_trace(&folder, "-i symbols/vector-gcc-lbr-stack/perf.data").fails_with("LBR call stack");
+}
+
+/// Its system calls go through a vdso that the tracer does not have.
+fn stepping_32_bit(compiler: PathBuf) {
+    let folder = tempfile::tempdir().unwrap();
+    run(Command::new(compiler)
+        .args(["-O1", "-static"])
+        .arg(fixture("insn/calls.c"))
+        .current_dir(&folder))
+    .success();
+    let lines = traced(&folder, "--start-at main -- ./a.out");
+    assert_eq!(gaps(&lines), [""; 0]);
+    assert_eq!(lines.iter().filter(|it| it["symbol"] == "leaf" && it["offset"] == 0).count(), 38);
+    let mut in_vdso = lines.iter().filter(|it| it["dso"] == "[vdso]");
+    assert_eq!(in_vdso.next().unwrap()["text"], "push   %ecx");
 }
 
 /// perf's agreement checks the generator.

@@ -26,12 +26,14 @@ pub struct Options {
     pub piece_size: usize,
     /// Steps that are lost to an overflow, as the first and their number.
     pub overflow: Option<(usize, usize)>,
+    /// The piece that holds this byte of a ring is never saved.
+    pub lost_byte: Option<usize>,
 }
 
 impl Default for Options {
     /// As perf sets the CPU up.
     fn default() -> Options {
-        Options { sync_period: 16 << 10, piece_size: 128 << 10, overflow: None }
+        Options { sync_period: 16 << 10, piece_size: 128 << 10, overflow: None, lost_byte: None }
     }
 }
 
@@ -344,9 +346,11 @@ impl Machine {
     fn save(&mut self, cpu: usize) {
         let ring = &mut self.rings[cpu];
         let (offset, mut piece) = (ring.saved as u64, ring.bytes[ring.saved..].to_vec());
+        let is_lost =
+            self.options.lost_byte.is_some_and(|it| (ring.saved..ring.bytes.len()).contains(&it));
         ring.saved = ring.bytes.len();
         piece.resize(piece.len().next_multiple_of(8), 0);
-        if !piece.is_empty() {
+        if !piece.is_empty() && !is_lost {
             let body = self.file.fields().words(&[piece.len() as u64, offset, self.tsc]);
             self.file.record(71, 0, body.u32(cpu as u32).u32(u32::MAX).u32(cpu as u32).u32(0));
             self.file.payload(&piece);

@@ -149,8 +149,10 @@ fn aarch64_stubs(start: FileAddress, code: &[u8]) -> Vec<Stub> {
     words.windows(2).enumerate().filter_map(stub_at).collect()
 }
 
-/// `add ip, pc, #high; add ip, ip, #middle; ldr pc, [ip, #low]!`
+/// `[bx pc, in Thumb]; add ip, pc, #high; add ip, ip, #middle; ldr pc, [ip, #low]!`
 fn arm_stubs(start: FileAddress, code: &[u8]) -> Vec<Stub> {
+    const BX_PC: u16 = 0x4778;
+    let words = words(code);
     let immediate = |word: u32| (word & 0xff).rotate_right(word >> 7 & 0x1e);
     let stub_at = |(index, stub): (usize, &[u32])| {
         if [stub[0] >> 12, stub[1] >> 12, stub[2] >> 12] != [0xe28fc, 0xe28cc, 0xe5bcf] {
@@ -159,9 +161,15 @@ fn arm_stubs(start: FileAddress, code: &[u8]) -> Vec<Stub> {
         let start = start + 4 * index as u64;
         let distance =
             immediate(stub[0]).wrapping_add(immediate(stub[1])).wrapping_add(stub[2] & 0xfff);
-        Some(Stub { start, size: 12, slot: (start + 8 + distance.into()).0 & 0xffff_ffff })
+        let slot = (start + 8 + distance.into()).0 & 0xffff_ffff;
+        let thumb_entry = if index > 0 && words[index - 1] as u16 == BX_PC { 4 } else { 0 };
+        Some(Stub {
+            start: FileAddress(start.0.wrapping_sub(thumb_entry)),
+            size: 12 + thumb_entry,
+            slot,
+        })
     };
-    words(code).windows(3).enumerate().filter_map(stub_at).collect()
+    words.windows(3).enumerate().filter_map(stub_at).collect()
 }
 
 /// `larl %r1, slot; …`

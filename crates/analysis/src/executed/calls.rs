@@ -125,13 +125,14 @@ impl Calls {
         thread.level += usize::from(transfer.caller.is_some());
         let current = thread.open.get(thread.real).filter(|it| it.level == thread.level);
         if current.is_none_or(|it| it.id != shape.function && !shape.is_cold) {
+            let is_tail_call = current.is_some() && thread.level > 0 && transfer.left == 0;
             // After a tail call, the callee takes its caller's place.
             while thread.open.last().is_some_and(|it| it.level == thread.level) {
                 thread.leave(at, true, writer)?;
             }
             let callee = &self.callees[shape.function];
-            let has_start =
-                transfer.caller.is_some() || callee.start == Some(block.ip(range.start));
+            let has_start = transfer.caller.is_some()
+                || callee.start.map_or(is_tail_call, |it| it == block.ip(range.start));
             thread.real = thread.open.len();
             self.has_shown |= thread.enter(at, shape.function, callee, has_start, writer)?;
         }

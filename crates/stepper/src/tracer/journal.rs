@@ -79,7 +79,9 @@ impl<'a> Journal<'a> {
         process.is_current = true;
         process.starts.clear();
         for mapping in &mut mappings {
-            let binary = self.client.inspect(&mapping.path);
+            // A 32-bit program has another vdso than the tracer's own.
+            let is_foreign = mapping.path == "[vdso]" && mapping.end <= 1 << 32;
+            let binary = self.client.inspect(&mapping.path).filter(|_| !is_foreign);
             mapping.is_copied |= binary.is_none();
             let Binary { build_id, starts } = binary.unwrap_or_default();
             mapping.build_id = build_id;
