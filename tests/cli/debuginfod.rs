@@ -145,6 +145,7 @@ fn the_editor_answers_while_a_server_stalls() {
         store.as_ref().display()
     ));
     let ((arrived, arrival), (release, released)) = (channel(), channel::<()>());
+    let symbols = store.path("debuginfo").display().to_string();
     let mut answer = from_store(store);
     let server = serve(move |name, stream| {
         let _ = (arrived.send(()), released.recv());
@@ -152,13 +153,13 @@ fn the_editor_answers_while_a_server_stalls() {
     });
     let mut command = asking(&project, "ls", &server.url);
     let mut client = Client::start(command.env("DEBUGINFOD_TIMEOUT", "600"), &project, json!({}));
-    let (source, hot) = (project.path("sum.c"), line_of(project.path("sum.c"), "/* hot */"));
+    let (source, hot) = (project.path("sum.c"), line_of(project.path("sum.c"), "/* hot */") - 1);
     client.open(&source);
     assert_eq!(client.label(&source, hot), None);
     arrival.recv_timeout(Duration::from_secs(60)).unwrap();
 
     // A new recording is loaded too, which has to stop all other work on the database.
-    project.record("app", "/srv/second");
+    project.record(&symbols, "/srv/second");
     project.sh("mv app second");
     client.is_told("second (100.0%)");
     drop(release);

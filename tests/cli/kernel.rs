@@ -1,6 +1,9 @@
 //! Kernel modules, a vmlinux and a source tree, with small programs standing for them.
 
+use serde_json::json;
+
 use crate::support::builds::{COMPILE, Lines, Project, map_build, shows_source};
+use crate::support::lsp::Client;
 use crate::support::perf_writer::{Event, KERNEL, PerfWriter};
 use crate::support::{damage, line_of, run};
 
@@ -100,5 +103,13 @@ fn a_vmlinux_is_found_by_build_id_and_its_sources_in_a_tree() {
             .args(search)
             .args(["-i", "../perf.data"])
             .current_dir(tree.path("kernel")),
+    );
+
+    let options = json!({"initializationOptions": {"search": [build.as_ref()]}});
+    let mut client = Client::start(&mut tree.tool("ls"), &tree, options);
+    let source = tree.path("kernel/sched/sum.c");
+    client.open(&source);
+    assert!(
+        client.label(&source, line_of(&source, "/* hot */") - 1).is_some_and(|it| it.contains('%'))
     );
 }

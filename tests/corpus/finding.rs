@@ -19,6 +19,8 @@ pub(crate) fn tests() -> Vec<Trial> {
     vec![
         with("gnu_dwp", &["gcc", "dwp"], || packaged("gcc -gdwarf-4", "dwp")),
         with("llvm_dwp", &["clang", "llvm-dwp"], || packaged("clang -gdwarf-5", "llvm-dwp")),
+        with("gcc_and_clang", &["gcc", "clang"], mixed_compilers),
+        with("rust_split", &["rustc"], rust_split),
         with("dwz", &["gcc", "dwz"], || after_dwz("")),
         with("dwz_dwarf_5", &["gcc", "dwz"], || after_dwz("--dwarf-5")),
         with("gcc_lto", &["gcc"], || {
@@ -45,6 +47,32 @@ fn packaged(compiler: &str, packager: &str) {
     assert_eq!(project.lines(&[]), plain);
     project.sh(&format!("{packager} main.dwo sum.dwo -o app.dwp; rm *.dwo"));
     assert_eq!(project.lines(&[]), plain);
+}
+
+/// Only gcc's unit is in `.debug_aranges`.
+fn mixed_compilers() {
+    let project = Project::new();
+    project.sh(
+        "clang -O2 -g -fPIE -c sum.c; gcc -O2 -g -fPIE -pie -Wl,--build-id main.c sum.o -o app",
+    );
+    project.record("app", project.path("app").to_str().unwrap());
+    assert!(project.lines(&[]).whole().has("main main.c:7"));
+}
+
+fn rust_split() {
+    let project = Project::new();
+    let listing = |kind: &str| {
+        project.sh(&format!(
+            "rm -f *.dw[op]; rustc -O -g -C codegen-units=4 -C split-debuginfo={kind} sum.rs"
+        ));
+        let listing = json("annotate", &project, &["--binary", "sum", "-s", "total"]);
+        let instructions = items(&listing["functions"][0]["instructions"]).iter();
+        instructions.map(|it| [it["line"].clone(), it["frames"].clone()]).collect::<Vec<_>>()
+    };
+    let plain = listing("off");
+    assert!(format!("{plain:?}").contains("rotate_left"), "{plain:?}");
+    assert_eq!(listing("unpacked"), plain);
+    assert_eq!(listing("packed"), plain);
 }
 
 fn after_dwz(options: &str) {

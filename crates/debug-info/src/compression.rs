@@ -4,8 +4,8 @@ use std::io::{self, Read};
 
 use object::{CompressedData, CompressionFormat};
 
-/// No section is unpacked past this size.
-const SIZE_LIMIT: u64 = 8 << 30;
+/// Nothing is unpacked past this size.
+pub(crate) const SIZE_LIMIT: u64 = 8 << 30;
 /// deflate cannot exceed this ratio, and debug info under zstd comes nowhere near it. A header
 /// that claims more is damaged.
 const RATIO_LIMIT: u64 = 1032;

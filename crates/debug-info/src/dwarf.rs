@@ -122,6 +122,10 @@ impl DebugInfo {
 
     /// Those that `.debug_aranges` leaves out, as all of clang's.
     fn unlisted_units(&self, listed: &UnitRanges) -> UnitRanges {
+        // Looking for them touches a page of every unit, which is 200 MB of a vmlinux.
+        if !listed.is_empty() && self.is_by_compilers_that_list() {
+            return Vec::new();
+        }
         let listed: FxHashSet<_> = listed.iter().map(|(_, unit)| unit.0).collect();
         let dwarf = self.dwarf(&LINE_SECTIONS);
         let unlisted: Vec<_> =
@@ -133,6 +137,14 @@ impl DebugInfo {
             Some(std::iter::from_fn(|| Some((ranges.next().ok()??, offset))).collect::<Vec<_>>())
         });
         self.in_order(ranges.into_iter().flatten().flatten().collect())
+    }
+
+    fn is_by_compilers_that_list(&self) -> bool {
+        const MAKERS: [&[u8]; 4] = [b"GCC:", b"rustc ", b"Linker:", b"mold "];
+        self.elf.section(".comment").is_some_and(|comment| {
+            let mut makers = comment.split(|&byte| byte == 0).filter(|maker| !maker.is_empty());
+            makers.all(|maker| MAKERS.iter().any(|known| maker.starts_with(known)))
+        })
     }
 
     fn in_order(&self, units: Vec<(gimli::Range, DebugInfoOffset)>) -> UnitRanges {

@@ -11,10 +11,8 @@ use std::time::{Duration, SystemTime};
 
 use heatline_base::map_file;
 
-use crate::compression::decoder;
+use crate::compression::{SIZE_LIMIT, decoder};
 
-/// The most that one archive may unpack to.
-const SIZE_LIMIT: u64 = 16 << 30;
 /// How many unpacked archives stay in the cache.
 const KEPT: usize = 8;
 
