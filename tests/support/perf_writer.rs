@@ -30,6 +30,8 @@ pub struct Event {
     /// Besides [`BASIC`].
     pub fields: u64,
     pub read_format: u64,
+    /// The attr's bit-fields, besides `sample_id_all`.
+    pub flags: u64,
     pub branch_sample_type: u64,
     pub user_registers: u64,
 }
@@ -174,8 +176,8 @@ impl PerfWriter {
 
     fn attr(&self, event: &Event) -> Fields {
         let sample_id_all = 1_u64 << 18;
-        let flags =
-            if self.records.big_endian { sample_id_all.reverse_bits() } else { sample_id_all };
+        let flags = sample_id_all | event.flags;
+        let flags = if self.records.big_endian { flags.reverse_bits() } else { flags };
         let start = [event.config, 1, BASIC | event.fields, event.read_format, flags, 0, 0, 0];
         self.fields().u32(event.kind).u32(96).words(&start).words(&[
             event.branch_sample_type,

@@ -40,9 +40,17 @@ impl Default for Options {
 /// The recording, and the thread and address of each instruction in it. Code that is in no file
 /// is left out, as an address filter would leave it.
 pub fn encode(saved: &[u8], options: Options) -> (PerfWriter, Vec<(i32, u64)>) {
+    const EXCLUDES_KERNEL: u64 = 1 << 5;
+    const NOTES_SWITCHES: u64 = 1 << 26;
+    let flags = EXCLUDES_KERNEL | NOTES_SWITCHES;
     let config = 1 | 1 << 13 | TSC_BIT | MTC_BIT | MTC_SHIFT << 14;
-    let mut file =
-        PerfWriter::new(&[Event { name: "intel_pt//u", kind: PMU, config, ..Event::default() }]);
+    let mut file = PerfWriter::new(&[Event {
+        name: "intel_pt//u",
+        kind: PMU,
+        config,
+        flags,
+        ..Event::default()
+    }]);
     let (per_cpu, switches) = (1, 2);
     let settings = [
         PMU.into(),
