@@ -49,6 +49,10 @@ pub(crate) fn without_clone_suffix(name: &str) -> &str {
 }
 
 fn plain(name: &str) -> String {
+    // V8 puts a function's tier before its name, and its script after.
+    if let Some((function, _)) = name.strip_prefix("JS:").and_then(|it| it.split_once(' ')) {
+        return function.trim_start_matches(['~', '^', '+', '*']).to_owned();
+    }
     let name = without_clone_suffix(name.split('@').next().unwrap_or(name));
     let mut depth = 0_u32;
     let outside = |&letter: &char| {
@@ -158,6 +162,7 @@ mod tests {
             Some(Fit::Unqualified)
         );
         assert_eq!(fit("main.partition", "partition"), Some(Fit::Unqualified));
+        assert_eq!(fit("JS:*chase /srv/app.js:1:17", "chase"), Some(Fit::Plain));
         assert_eq!(fit("purchase", "chase"), None);
     }
 }
