@@ -68,18 +68,26 @@ impl Watch {
     pub(super) fn note(&mut self, event: Event) {
         let is_open = match event.kind {
             EventKind::Modify(ModifyKind::Data(_)) => true,
+            // perf makes its file well before it writes to it. A new link is never closed.
+            EventKind::Create(CreateKind::File) => {
+                event.paths.iter().any(|path| path.metadata().is_ok_and(|it| it.len() == 0))
+            }
             EventKind::Access(kind) if kind != AccessKind::Close(AccessMode::Write) => return,
             _ => false,
         };
+        let is_write = matches!(event.kind, EventKind::Modify(ModifyKind::Data(_)));
         let is_gone =
             matches!(event.kind, EventKind::Remove(_) | EventKind::Modify(ModifyKind::Name(_)));
         self.needs_search |=
             event.need_rescan() || event.kind == EventKind::Create(CreateKind::Folder);
         for path in event.paths {
             let ended_watch = is_gone && self.folders.remove(&path);
-            self.needs_search |= ended_watch || !is_open && is_named_like_recording(&path);
+            self.needs_search |= ended_watch || !is_write && is_named_like_recording(&path);
             let quiet = if is_open { QUIET_WHILE_OPEN } else { QUIET };
-            self.busy_until.insert(path, Instant::now() + quiet);
+            // A change of owner or mode does not mean that the writer has closed the file.
+            if !matches!(event.kind, EventKind::Modify(ModifyKind::Metadata(_))) {
+                self.busy_until.insert(path, Instant::now() + quiet);
+            }
         }
     }
 

@@ -59,11 +59,16 @@ fn a_recording_that_is_being_written_is_waited_for() {
     client.request("workspace/symbol", json!({"query": ""}));
 
     let bytes = fs::read(fixture("profiles/c/zstd.data")).unwrap();
-    let mut file = fs::File::create(project.root.join("perf.data")).unwrap();
-    file.write_all(&bytes[..900]).unwrap();
+    // As perf does it: the old file is moved aside, and the new one is empty at first.
+    let path = project.root.join("perf.data");
+    fs::rename(&path, path.with_added_extension("old")).unwrap();
+    let mut file = fs::File::create(path).unwrap();
     status(&mut client, "waiting for perf.data");
-    std::thread::sleep(std::time::Duration::from_millis(500));
-    assert_eq!(costs(&mut client, &project), before);
+    for part in [&[], &bytes[..900]] {
+        file.write_all(part).unwrap();
+        std::thread::sleep(std::time::Duration::from_millis(500));
+        assert_eq!(costs(&mut client, &project), before);
+    }
     file.write_all(&bytes[900..]).unwrap();
     drop(file);
     client.until(|client| costs(client, &project) != before);
