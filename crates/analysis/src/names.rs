@@ -53,6 +53,7 @@ fn plain(name: &str) -> String {
     if let Some((function, _)) = name.strip_prefix("JS:").and_then(|it| it.split_once(' ')) {
         return function.trim_start_matches(['~', '^', '+', '*']).to_owned();
     }
+    let name = &without_trait(name);
     let name = without_clone_suffix(name.split('@').next().unwrap_or(name));
     let mut depth = 0_u32;
     let outside = |&letter: &char| {
