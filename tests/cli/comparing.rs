@@ -148,6 +148,28 @@ fn unlike_events_and_empty_recordings_are_refused() {
 }
 
 #[test]
+fn cost_that_only_moved_within_a_block_is_noise() {
+    let project = Project::new();
+    project.save("base.data", &[("// slow", 900), ("// steady", 100), ("// call", 500)]);
+    let verdicts = |samples| {
+        project.save("perf.data", samples);
+        let document = project.run("annotate -b base.data --format json").json();
+        let line = |marker| line_of(project.path("app.c"), marker);
+        ["// slow", "// steady"]
+            .map(|it| verdict(row(&document["files"][0]["lines"], "line", line(it))).to_owned())
+    };
+    assert_eq!(
+        verdicts(&[("// slow", 100), ("// steady", 900), ("// call", 500)]),
+        ["noise", "noise"]
+    );
+    assert_eq!(
+        verdicts(&[("// slow", 100), ("// steady", 100), ("// call", 1300)]),
+        ["shrank", "noise"]
+    );
+    assert_eq!(verdicts(&[("// slow", 100), ("// steady", 2000)]), ["shrank", "grew"]);
+}
+
+#[test]
 fn a_function_is_the_same_when_it_is_cloned() {
     let folder = tempfile::tempdir().unwrap();
     std::fs::write(folder.path().join("old"), "main;parse 900\n").unwrap();

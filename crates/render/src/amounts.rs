@@ -25,12 +25,13 @@ pub fn difference(change: &Change, unit: Unit) -> String {
     format!("{}{}", if change.difference > 0.0 { "+" } else { "" }, amount(change.difference, unit))
 }
 
-/// `+35%`, `new` or `gone`.
+/// `+35%`, `×12`, `new` or `gone`.
 pub fn relative(change: &Change) -> String {
     match change.percent {
         None if change.after > 0.0 => "new".into(),
         None | Some(-0.5..0.5) => "0%".into(),
         Some(_) if change.after == 0.0 => "gone".into(),
+        Some(percent @ 999.5..) => format!("×{:.0}", percent / 100.0 + 1.0),
         // It is not gone, so it must not round to that.
         Some(percent) => format!("{:+.0}%", percent.round().max(-99.0)),
     }

@@ -1,6 +1,7 @@
 //! Before and after: a selection against a baseline, across a rebuild and edits of the source.
 
 mod check;
+mod drift;
 mod fields;
 mod identity;
 mod lines;

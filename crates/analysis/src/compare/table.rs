@@ -2,11 +2,13 @@
 
 use std::ops::RangeInclusive;
 
-use heatline_base::FxIndexMap;
+use heatline_base::{FxHashMap, FxIndexMap};
 
+use super::drift::{Drift, settled};
 use super::identity::Identities;
 use super::{Baseline, Change, Contrast, Pair};
 use crate::db::Db;
+use crate::frames::Detail;
 use crate::views::report::groups;
 use crate::{Costs, Database, Error, Overview, ReportRequest, Result, Row, Selection};
 
@@ -100,12 +102,21 @@ pub(super) fn compare(
     }
     let pair = Pair::new(db, selection, baseline, request.columns.detail())?;
     let identities = Identities::new(db, &pair, request.columns);
+    // Only lines and inlined functions divide a block.
+    let drift = (request.columns.detail() == Detail::Lines).then(|| Drift::new(&pair));
+    let mut corrections = FxHashMap::<_, [f64; 2]>::default();
     let mut costs = FxIndexMap::<_, [Costs; 2]>::default();
     for (index, side, keys) in
         [(1, &pair.after, &identities.after), (0, &pair.before, &identities.before)]
     {
         let profile = &side.loaded.profile;
         for (group, entries) in groups(profile, &side.selected.entries, request) {
+            if let Some(drift) = &drift {
+                drift.corrections(index, keys, &entries, |identity, [own, total]| {
+                    let sums = corrections.entry((group, identity)).or_default();
+                    *sums = [sums[0] + own, sums[1] + total];
+                });
+            }
             for (key, tallied) in keys.tally(profile, &entries) {
                 costs.entry((group, keys.distinct[key])).or_default()[index] = tallied;
             }
@@ -114,10 +125,13 @@ pub(super) fn compare(
 
     let mut rows = Vec::new();
     for ((group, identity), [before, after]) in costs {
+        let [own, total] = corrections.get(&(group, identity)).copied().unwrap_or_default();
         let change = identities.is_comparable(&identity).then(|| RowChange {
             baseline: before,
-            own: pair.scale.change(before.own, after.own),
-            total: pair.has_like_totals().then(|| pair.scale.change(before.total, after.total)),
+            own: settled(&pair.scale, before.own, after.own, own),
+            total: pair
+                .has_like_totals()
+                .then(|| settled(&pair.scale, before.total, after.total, total)),
         });
         if change.is_some() || !after.total.is_zero() {
             let edit = identity.line.and_then(|line| identities.lines.edit(line));

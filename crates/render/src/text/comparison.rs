@@ -35,7 +35,7 @@ pub(super) fn marked(terminal: &Terminal, change: Option<Change>) -> impl Displa
         Some(change) if change.is_beyond_noise() => relative(change),
         Some(change) => format!("~{}", relative(change)),
     };
-    terminal.paint(change.as_ref().map_or(DIM, style), format!("{text:>7}"))
+    terminal.paint(change.as_ref().map_or(DIM, style), format!(" {text:>6}"))
 }
 
 /// The cells under [`AMOUNT_TITLES`].
