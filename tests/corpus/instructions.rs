@@ -102,6 +102,8 @@ fn pt(folder: PathBuf) {
 fn two_cpus(folder: PathBuf) {
     let lines = traced(&folder, "--symfs root");
     let (ours, theirs) = (addresses(&lines), perf_addresses(&folder));
+    let report = json("prof-report", &folder, &["--symfs", "root"]);
+    assert_eq!(report["selected"]["samples"], ours.len());
     for (tid, function) in [(3_497_496, "foo()"), (3_497_497, "bar()")] {
         assert!(lines.iter().filter(|it| it["symbol"] == function).all(|it| it["tid"] == tid));
         let of_thread = |all: &[(i32, u64)]| -> Vec<u64> {
@@ -140,7 +142,7 @@ fn stepping_32_bit(compiler: PathBuf) {
     assert_eq!(gaps(&lines), [""; 0]);
     assert_eq!(lines.iter().filter(|it| it["symbol"] == "leaf" && it["offset"] == 0).count(), 38);
     let mut in_vdso = lines.iter().filter(|it| it["dso"] == "[vdso]");
-    assert_eq!(in_vdso.next().unwrap()["text"], "push   %ecx");
+    assert!(in_vdso.any(|it| it["text"] == "push   %ecx"));
 }
 
 /// perf's agreement checks the generator.

@@ -5,7 +5,7 @@ use std::ops::ControlFlow;
 use heatline_execution::{Counts, Event, HardwareTrace, Moment, Replay};
 use heatline_perf_data::PerfData;
 use heatline_profile::perf::Timeline;
-use heatline_profile::{Machine, Profile};
+use heatline_profile::{Entry, Machine, Profile};
 
 use super::machine_code::Modules;
 use super::session::Gaps;
@@ -62,7 +62,16 @@ pub(crate) fn add_hardware_trace(
             trace.play(timeline, time, &stage, &|module| modules.load(module), &mut |at, event| {
                 counter.add(at, event)
             });
-            profile.absorb(&counter.into_profile());
+            // The first event is the default. The trace yields that to samples, but not to the
+            // events that are derived from its own context switches.
+            let is_sampled = |entry: &Entry| {
+                data.events.iter().any(|it| it.name == profile.events[entry.event].name)
+            };
+            let mut second = counter.into_profile();
+            if !profile.costs.keys().any(is_sampled) {
+                std::mem::swap(profile, &mut second);
+            }
+            profile.absorb(&second);
         }
     }
 }
