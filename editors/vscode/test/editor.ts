@@ -76,7 +76,9 @@ export class Editor {
   workspace(folder: string): string {
     const workspace = path.join(fs.mkdtempSync(path.join(this.home, "workspace-")), path.basename(folder));
     fs.mkdirSync(workspace);
-    const time = new Date(Date.now() - 3_600_000);
+    // Snapshots are kept by build id, so an earlier test's would apply to this copy of the same program.
+    fs.rmSync(path.join(this.home, "CACHE/heatline"), { recursive: true, force: true, maxRetries: 5 });
+    const time = new Date("2024-01-01");
     for (const name of fs.readdirSync(path.join(repository, folder))) {
       if (name === "perf.data" || !name.endsWith(".data")) {
         fs.copyFileSync(path.join(repository, folder, name), path.join(workspace, name));
