@@ -3,8 +3,9 @@
 use std::rc::Rc;
 use std::sync::Arc;
 
-use heatline_base::{Arch, FileAddress};
-use heatline_disasm::lift::{Convention, Op, Register, Sum};
+use heatline_base::{Arch, FileAddress, FxHashMap};
+use heatline_disasm::Flow;
+use heatline_disasm::lift::{Convention, Lifted, Op, Register, Sum};
 use heatline_type_graph::{
     Base, Encoding, Kind, Language, Location, Signature, Span, TypeGraph, TypeId, Variable,
 };
@@ -82,6 +83,31 @@ fn place(
 
 fn is_float(types: &dyn TypeGraph, ty: TypeId) -> bool {
     matches!(types.kind(ty), Kind::Scalar { encoding: Encoding::Float, .. })
+}
+
+/// For each direct callee, a bit for each register that is used after some call to it. gcc keeps
+/// values in any register that it knows a callee to leave alone.
+pub(crate) fn spared_registers(lifted: &Lifted) -> FxHashMap<u64, u64> {
+    let bit = |register: Option<Register>| {
+        register.and_then(|it| 1u64.checked_shl(it.into())).unwrap_or(0)
+    };
+    let bits = |sum: Sum| bit(sum.base) | bit(sum.index);
+    let mut spared = FxHashMap::default();
+    for (call, step) in lifted.steps.iter().enumerate() {
+        let Flow::Call(Some(target)) = step.instruction.flow else { continue };
+        let (read, mut written) = (spared.entry(target.0).or_default(), 0);
+        let runs_on = |&later: &usize| lifted.steps[later].instruction.flow == Flow::Next;
+        for later in (call + 1..lifted.steps.len()).take_while(runs_on) {
+            *read |= lifted.steps[later].memory.map_or(0, |it| bits(it.address)) & !written;
+            for &op in lifted.ops_of(later) {
+                if let Op::Assign { value, .. } = op {
+                    *read |= bits(value) & !written;
+                }
+                written |= bit(op.written());
+            }
+        }
+    }
+    spared
 }
 
 impl Solver<'_, '_> {
@@ -183,33 +209,11 @@ impl Solver<'_, '_> {
         let fits_one = |ty| self.shapes.types.size(ty).is_some_and(|size| size <= 8);
         let returns_one = callee.is_some_and(|it| it.signature.returns.is_none_or(fits_one));
         let results = if returns_one { first } else { first | second };
-        let spared = if address.is_some() { self.read_after(step) & !results } else { 0 };
+        let spared = address.and_then(|it| self.spared.get(&it)).map_or(0, |bits| bits & !results);
         contract.preserved = self.lifted.convention.preserved | spared;
         let contract = Rc::new(contract);
         self.contracts.insert(key, contract.clone());
         contract
-    }
-
-    /// The registers whose values the rest of a block uses. gcc keeps values in any register that
-    /// it knows a callee to leave alone.
-    fn read_after(&self, step: usize) -> u64 {
-        let bit = |register: Option<Register>| {
-            register.and_then(|it| 1u64.checked_shl(it.into())).unwrap_or(0)
-        };
-        let bits = |sum: Sum| bit(sum.base) | bit(sum.index);
-        let (mut read, mut written) = (0, 0);
-        for later in step + 1..self.graph.blocks[self.block].steps.end {
-            read |= self.lifted.steps[later].memory.map_or(0, |it| bits(it.address)) & !written;
-            for &op in self.lifted.ops_of(later) {
-                match op {
-                    Op::Call(_) => return read,
-                    Op::Assign { value, .. } => read |= bits(value) & !written,
-                    _ => {}
-                }
-                written |= bit(op.written());
-            }
-        }
-        read
     }
 
     fn read_signature(&mut self, callee: &Callee) -> Contract {

@@ -6,7 +6,7 @@ use heatline_base::FxHashMap;
 use heatline_disasm::lift::{Lifted, Register};
 use heatline_type_graph::{Global, TypeId};
 
-use crate::calls::Contract;
+use crate::calls::{Contract, spared_registers};
 use crate::fill::Fills;
 use crate::flow_graph::FlowGraph;
 use crate::frame::Frame;
@@ -32,6 +32,7 @@ pub(crate) struct Solver<'a, 't> {
     pub(crate) globals: FxHashMap<(Space, i64), Option<Global>>,
     /// By the step that calls, and the type or the address of its target.
     pub(crate) contracts: FxHashMap<(usize, Option<TypeId>, Option<u64>), Rc<Contract>>,
+    pub(crate) spared: FxHashMap<u64, u64>,
     /// Where it is at work.
     pub(crate) block: usize,
     pub(crate) op: usize,
@@ -65,6 +66,7 @@ impl<'a, 't> Solver<'a, 't> {
             fills,
             globals,
             contracts,
+            spared: spared_registers(lifted),
             block,
             op,
             seeds,
