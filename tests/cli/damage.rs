@@ -1,12 +1,10 @@
-//! No damaged input makes a tool panic, abort or hang. `HEATLINE_DAMAGED_COPIES` tries more copies.
+//! No damaged input makes a tool panic, abort or hang.
 
 use crate::support::damage::survives;
 use crate::support::scratch_copy;
 
 fn check(folder: &str, file: &str, command: &str) {
-    let copies =
-        std::env::var("HEATLINE_DAMAGED_COPIES").map_or(50, |copies| copies.parse().unwrap());
-    survives(scratch_copy(folder).path(), file, command, copies);
+    survives(scratch_copy(folder).path(), file, command, 50);
 }
 
 #[test]

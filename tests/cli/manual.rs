@@ -60,6 +60,43 @@ fn commands_run() {
 }
 
 #[test]
+fn links_lead_somewhere_and_the_readme_has_every_page() {
+    let pages = pages();
+    let anchor = |heading: &str| {
+        let kept = heading
+            .trim_start_matches(['#', ' '])
+            .chars()
+            .filter(|it| it.is_alphanumeric() || "-_ ".contains(*it));
+        kept.collect::<String>().to_lowercase().replace(' ', "-")
+    };
+    for (page, text) in &pages {
+        for link in text
+            .split("](")
+            .skip(1)
+            .filter_map(|rest| rest.split(')').next())
+            .filter(|it| !it.contains("://"))
+        {
+            let (file, wanted) = link.split_once('#').unwrap_or((link, ""));
+            let target = if file.is_empty() { page.clone() } else { page.with_file_name(file) };
+            let has_heading = |text: String| {
+                text.lines().any(|line| line.starts_with('#') && anchor(line) == wanted)
+            };
+            let is_good = target.exists()
+                && (wanted.is_empty() || std::fs::read_to_string(target).is_ok_and(has_heading));
+            assert!(is_good, "{}: {link}", page.display());
+        }
+    }
+    let ((_, readme), docs) = pages.split_last().unwrap();
+    for (page, _) in docs {
+        assert!(
+            readme.contains(&format!("(docs/{})", page.file_name().unwrap().display())),
+            "{}",
+            page.display()
+        );
+    }
+}
+
+#[test]
 fn completions_and_man_pages_cover_the_tools() {
     let folder = tempfile::tempdir().unwrap();
     std::fs::write(

@@ -51,7 +51,9 @@ fn damaged(original: &[u8], seed: u64) -> Vec<u8> {
 
 /// Damages `file` in the scratch `folder` `copies` times, and each time runs `heatline COMMAND`
 /// there with 4 GB of address space and 5 s of CPU. It must answer, or complain and exit with 1.
+/// `HEATLINE_DAMAGED_COPIES` sets another number of copies.
 pub fn survives(folder: &Path, file: &str, command: &str, copies: u64) {
+    let copies = std::env::var("HEATLINE_DAMAGED_COPIES").map_or(copies, |it| it.parse().unwrap());
     let path = folder.join(file);
     let original = std::fs::read(&path).unwrap();
     let words: Vec<_> = command.split(' ').collect();
