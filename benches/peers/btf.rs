@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use crate::measure::{Comparison, peer, under};
 
 pub(crate) fn run() {
-    // Not through `heatline`, whose larger image and allocator would count towards the memory.
+    // Not through `heatline`, whose larger image would count towards the memory.
     let btf_dump = PathBuf::from(env!("CARGO_BIN_EXE_heatline")).with_file_name("btf-dump");
     let btf_dump = &btf_dump.to_string_lossy();
     let recorded =

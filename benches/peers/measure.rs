@@ -63,6 +63,20 @@ pub(crate) fn usage(command: &mut Command) -> Result<Usage, String> {
     })
 }
 
+/// The most memory that a command holds besides mapped files. The kernel keeps no peak of that, so
+/// it is polled, in a run that is not timed.
+fn own_megabytes(command: &mut Command) -> Option<u64> {
+    let mut child = command.spawn().ok()?;
+    let (status, mut most) = (format!("/proc/{}/status", child.id()), 0);
+    while child.try_wait().ok()?.is_none() {
+        let status = std::fs::read_to_string(&status).unwrap_or_default();
+        let kilobytes = status.split_once("RssAnon:").and_then(|it| it.1.split_whitespace().next());
+        most = most.max(kilobytes.and_then(|it| it.parse().ok()).unwrap_or(0));
+        std::thread::sleep(Duration::from_micros(200));
+    }
+    Some(most / 1024)
+}
+
 /// A table of comparisons that have one target.
 pub(crate) struct Comparison {
     ratios: Vec<f64>,
@@ -71,7 +85,9 @@ pub(crate) struct Comparison {
 impl Comparison {
     pub(crate) fn new(title: &str) -> Comparison {
         println!("\n### {title}\n");
-        println!("| input | heatline ms | peer ms | ratio | CPU ratio | heatline MB | peer MB |");
+        println!(
+            "| input | heatline ms | peer ms | ratio | CPU ratio | heatline MB (without mapped files) | peer MB |"
+        );
         println!("|---|--:|--:|--:|--:|--:|--:|");
         Comparison { ratios: Vec::new() }
     }
@@ -90,14 +106,16 @@ impl Comparison {
             }
             Ok::<(Vec<_>, Vec<_>), String>(turns.into_iter().unzip())
         };
-        let (ours, theirs) = match turns() {
+        let measured = turns();
+        let own = measured.is_ok().then(|| own_megabytes(&mut ours)).flatten().unwrap_or(0);
+        let (ours, theirs) = match measured {
             Ok((ours, theirs)) => (median(ours), median(theirs)),
             Err(cause) => return println!("| {input} | skipped: {cause} |"),
         };
         let ratio = theirs.wall.div_duration_f64(ours.wall);
         let milliseconds = |usage: Usage| usage.wall.as_secs_f64() * 1e3;
         println!(
-            "| {input} | {:.1} | {:.1} | {ratio:.1}x | {:.1}x | {:.0} | {:.0} |",
+            "| {input} | {:.1} | {:.1} | {ratio:.1}x | {:.1}x | {:.0} ({own}) | {:.0} |",
             milliseconds(ours),
             milliseconds(theirs),
             theirs.cpu.div_duration_f64(ours.cpu),

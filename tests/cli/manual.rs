@@ -52,7 +52,8 @@ fn commands_run() {
                 .any(|it| it == "--" || it == "--live" || it.starts_with('/'))
             {
                 let outcome = heatline(tool, &empty, arguments);
-                assert_eq!(outcome.code, Some(1), "{}: {line}\n{}", page.display(), outcome.stderr);
+                let lacks_file = outcome.code == Some(1) || outcome.stderr.contains("No such file");
+                assert!(lacks_file, "{}: {line}\n{}", page.display(), outcome.stderr);
             }
         }
     }

@@ -65,6 +65,8 @@ impl Settings {
 pub(super) struct Perf {
     path: PathBuf,
     compresses: bool,
+    /// Build ids can go into the records of mappings, rather than be collected at the end.
+    notes_build_ids: bool,
 }
 
 pub(super) struct Ending {
@@ -94,9 +96,12 @@ impl Perf {
             bail!("{} does not run; {}", path.display(), remedy::install());
         };
         let features = String::from_utf8_lossy(&version.stdout);
-        let compresses =
-            features.lines().any(|line| line.contains("zstd:") && line.contains("[ on"));
-        Ok(Perf { path, compresses })
+        let kernel = std::fs::read_to_string("/proc/sys/kernel/osrelease").unwrap_or_default();
+        let notes_build_ids = [&*features, &kernel].iter().all(|it| release(it) >= Some((5, 12)));
+        // perf collects no build ids from a compressed recording, and snapshots go by them.
+        let compresses = notes_build_ids
+            && features.lines().any(|line| line.contains("zstd:") && line.contains("[ on"));
+        Ok(Perf { path, compresses, notes_build_ids })
     }
 
     pub(super) fn options(&self, settings: &Settings, program: Option<Program>) -> Vec<String> {
@@ -118,6 +123,7 @@ impl Perf {
         // Snapshots stand in for perf's cache, and watching for BPF costs a second at the end.
         // jitdump files are dated by the monotonic clock.
         let mut options = format!("--no-buildid-cache --no-bpf-event --clockid=mono --freq={rate}");
+        options += if self.notes_build_ids { " --buildid-mmap" } else { "" };
         match call_graph {
             CallGraph::Fp => options += " --call-graph=fp",
             CallGraph::Lbr => options += " --call-graph=lbr",
@@ -203,6 +209,13 @@ pub(super) fn find_program(name: &Path, folder: &Path) -> Option<PathBuf> {
     std::env::split_paths(&std::env::var_os("PATH")?)
         .map(|it| folder.join(it).join(name))
         .find(is_executable)
+}
+
+/// The first two numbers in a text such as `perf version 6.1.187`.
+fn release(text: &str) -> Option<(u32, u32)> {
+    let mut numbers =
+        text.lines().next()?.split(|it: char| !it.is_ascii_digit()).flat_map(str::parse);
+    numbers.next().zip(numbers.next())
 }
 
 fn kernel_setting(name: &str) -> Option<i64> {
