@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use heatline_analysis::{AnnotationRequest, Database, ListingRequest, Syntax};
+use heatline_analysis::{AnnotationRequest, Config, Database, ListingRequest, Syntax};
 use heatline_render::{csv, json, text};
 
 use crate::Tool;
@@ -76,6 +76,8 @@ impl Tool for Annotate {
     fn run(self) -> anyhow::Result<ExitCode> {
         let mut db = self.search.database();
         if let Some(name) = &self.data_type {
+            let config = Config { skips_running_kernel: true, ..db.config().clone() };
+            db.set_config(config);
             self.show_types(&mut db, name.as_deref())?;
             return Ok(ExitCode::SUCCESS);
         }

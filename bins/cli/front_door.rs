@@ -11,14 +11,14 @@ pub enum Heatline {
     Record(crate::Record),
     Annotate(crate::Annotate),
     ProfReport(crate::ProfReport),
-    InsnTrace(crate::InsnTrace),
-    Ls(crate::Ls),
-    TraceReport(crate::TraceReport),
     Binaries(crate::Binaries),
-    Completions(crate::manuals::Completions),
-    ManPages(crate::manuals::ManPages),
+    TraceReport(crate::TraceReport),
+    InsnTrace(crate::InsnTrace),
     BtfDump(crate::BtfDump),
     ProgInfo(crate::ProgInfo),
+    Ls(crate::Ls),
+    Completions(crate::manuals::Completions),
+    ManPages(crate::manuals::ManPages),
 }
 
 const EXAMPLES: &str = "\
@@ -33,14 +33,14 @@ impl Tool for Heatline {
             Heatline::Record(tool) => tool.run(),
             Heatline::Annotate(tool) => tool.run(),
             Heatline::ProfReport(tool) => tool.run(),
-            Heatline::InsnTrace(tool) => tool.run(),
-            Heatline::Ls(tool) => tool.run(),
-            Heatline::TraceReport(tool) => tool.run(),
             Heatline::Binaries(tool) => tool.run(),
-            Heatline::Completions(tool) => tool.run(),
-            Heatline::ManPages(tool) => tool.run(),
+            Heatline::TraceReport(tool) => tool.run(),
+            Heatline::InsnTrace(tool) => tool.run(),
             Heatline::BtfDump(tool) => tool.run(),
             Heatline::ProgInfo(tool) => tool.run(),
+            Heatline::Ls(tool) => tool.run(),
+            Heatline::Completions(tool) => tool.run(),
+            Heatline::ManPages(tool) => tool.run(),
         }
     }
 }

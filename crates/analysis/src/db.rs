@@ -33,6 +33,8 @@ pub struct Config {
     pub snapshots: Option<PathBuf>,
     /// The database serves an editor, and so outlives the files that it reads.
     pub is_long_lived: bool,
+    /// No function will be named, so the running kernel's slow list of symbols is not read.
+    pub skips_running_kernel: bool,
 }
 
 impl Config {

@@ -25,7 +25,8 @@ pub(crate) fn prefetch_symbols(db: &dyn Db, data: &PerfData) {
     let config = config(db);
     let samples_kernel = data.events.iter().any(|event| !event.attr.excludes_kernel());
     let is_local = data.features.string(Feature::OS_RELEASE) == host::kernel_release();
-    if samples_kernel && is_local && config.vmlinux.is_none() && config.kallsyms.is_none() {
+    let is_given = config.vmlinux.is_some() || config.kallsyms.is_some();
+    if samples_kernel && is_local && !is_given && !config.skips_running_kernel {
         running_symbols(db);
     }
 }
@@ -122,6 +123,9 @@ fn from_list(db: &dyn Db, origin: &Origin, module: Option<String>) -> Found {
             Err(message) => return Found::refusal(message),
         },
         None if let Some(own) = &origin.kernel_symbols => List::Saved(own.list.clone()),
+        None if config(db).skips_running_kernel => {
+            return Found::nothing("no code or types; pass -k with a vmlinux that has debug info");
+        }
         None if is_this_boot(origin) => List::Running(running_symbols(db).clone()),
         None => match cached() {
             Some(list) => List::Saved(list),

@@ -35,6 +35,8 @@ pub struct DwarfTypes<'a> {
     info: &'a DebugInfo,
     dwarf: Arc<Dwarf<'a>>,
     units: Memo<UnitKey, Option<Unit<'a>>>,
+    /// By the place of the table. rustc gives one to all units of an object file.
+    abbreviations: Memo<UnitKey, Option<Arc<gimli::Abbreviations>>>,
     types: Memo<TypeId, Type>,
     definitions: Memo<TypeId, Option<TypeId>>,
     /// Those of the main file, and the type units by their signatures.
@@ -55,6 +57,7 @@ impl DebugInfo {
         parallel::map(&packed, |id| self.elf.section(id.name()));
         let (units, types, definitions, all_units) = Default::default();
         DwarfTypes {
+            abbreviations: Memo::default(),
             info: self,
             dwarf: Arc::new(self.dwarf(&wanted)),
             units,

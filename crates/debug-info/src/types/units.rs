@@ -73,7 +73,11 @@ impl<'a> DwarfTypes<'a> {
             TYPES => type_units(&dwarf).find(|header| header.offset().0 == offset)?,
             _ => dwarf.unit_header(DebugInfoOffset(offset)).ok()?,
         };
-        let unit = dwarf.unit(header).ok()?;
+        let table = UnitKey::new(key.section() & SUPPLEMENT, header.debug_abbrev_offset().0);
+        let abbreviations =
+            self.abbreviations.get_or_init(table, || dwarf.abbreviations(&header).ok());
+        let unit =
+            gimli::Unit::new_with_abbreviations(&dwarf, header, abbreviations.clone()?).ok()?;
         let (dwarf, unit) = match self.info.split_unit(&dwarf, &unit) {
             Some((dwarf, split)) => (Arc::new(dwarf), split),
             None => (dwarf, unit),
