@@ -99,7 +99,7 @@ impl Tracer<'_> {
     fn run(&mut self, signals: &Signals) {
         let mut changes = Vec::new();
         while !self.threads.is_empty() {
-            let Ok(first) = ptrace::wait(-1, 0) else { break };
+            let Ok(first) = ptrace::wait_for_any() else { break };
             changes.extend(first);
             // The kernel reports threads in a fixed order, so one that spins could starve the rest.
             if self.threads.len() > 1 {

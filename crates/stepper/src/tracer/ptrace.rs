@@ -153,3 +153,16 @@ pub(super) fn wait(pid: i32, flags: c_int) -> io::Result<Option<(Tracee, c_int)>
         tid => Ok(Some((Tracee(tid), status))),
     }
 }
+
+/// Like [`wait`], for any thread. A step takes a few microseconds and waking an idle CPU takes
+/// longer, so this polls for a while before it sleeps.
+pub(super) fn wait_for_any() -> io::Result<Option<(Tracee, c_int)>> {
+    const POLLS: usize = 200;
+    for _ in 0..POLLS {
+        match wait(-1, libc::WNOHANG)? {
+            None => std::thread::yield_now(),
+            change => return Ok(change),
+        }
+    }
+    wait(-1, 0)
+}
