@@ -144,6 +144,9 @@ impl Tracer<'_> {
         }
         if self.phase == Phase::Stepping {
             self.account(tracee, stop, &registers);
+        } else if let Some(before) = self.threads.get(&tracee).and_then(|thread| thread.before) {
+            // Its last step was under way when the trace ended.
+            hide_trap_flag(tracee, before, &registers);
         }
         match self.phase {
             Phase::Waiting if stop == Stop::Breakpoint => self.enter(Phase::Stepping, Some(tracee)),
