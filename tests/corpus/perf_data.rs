@@ -81,6 +81,10 @@ fn counts_and_dsos(recording: &Path) {
         // Every perf refuses this file. Its sample records carry these events' ids this often.
         expected.extend([("cycles".into(), 14), ("sched:sched_switch".into(), 31)]);
     }
+    if recording.ends_with("switch-namespaces.data") {
+        // Its two switch records make one span, of an event that perf does not derive.
+        expected.insert("off-cpu".into(), 1);
+    }
     let all = report(recording, &["--sort", "dso"]);
     let sampled = items(&all["events"]).iter().filter(|event| samples(event) > 0);
     let counted: BTreeMap<_, _> =
