@@ -8,6 +8,7 @@ mod bad_input;
 mod bpf;
 mod btf;
 mod comparing;
+mod control_characters;
 mod costs;
 mod damage;
 mod data_types;

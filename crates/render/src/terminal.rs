@@ -97,16 +97,18 @@ pub(crate) fn heat(percent: f64) -> Style {
     }
 }
 
-/// `text` with control characters, and those that reorder a line, written as escapes.
+/// Control characters, and those that reorder a line.
+pub(crate) fn acts_on_terminal(letter: char) -> bool {
+    letter.is_control() || matches!(letter, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+/// `text` with the characters that a terminal would act on written as escapes.
 pub fn printable(text: &str) -> Cow<'_, str> {
-    let is_unsafe = |letter: char| {
-        letter.is_control() || matches!(letter, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
-    };
-    if !text.contains(is_unsafe) {
+    if !text.contains(acts_on_terminal) {
         return text.into();
     }
     let escape = |letter: char| {
-        if is_unsafe(letter) { letter.escape_default().to_string() } else { letter.into() }
+        if acts_on_terminal(letter) { letter.escape_default().to_string() } else { letter.into() }
     };
     text.chars().map(escape).collect::<String>().into()
 }

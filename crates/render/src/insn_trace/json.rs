@@ -9,6 +9,7 @@ use heatline_base::RuntimeAddress;
 use serde::Serialize;
 
 use super::{Format, Prefix, Suffixes, hex_bytes};
+use crate::json::inert;
 use crate::json::{AccessKeys, access_keys};
 
 #[derive(Default)]
@@ -85,17 +86,14 @@ impl Format for Json {
     #[inline]
     fn write(&mut self, out: &mut Vec<u8>, at: &Moment, event: InsnEvent<'_>) -> io::Result<()> {
         let write_thread = |out: &mut Vec<u8>| {
-            let (pid, tid, comm) =
-                (at.thread.pid, at.thread.tid, serde_json::to_string(&at.thread.comm)?);
+            let (pid, tid, comm) = (at.thread.pid, at.thread.tid, inert::string(&at.thread.comm)?);
             write!(
                 out,
                 r#"{{"comm":{comm},"pid":{pid},"tid":{tid},"cpu":{},"time":"#,
-                serde_json::to_string(&at.cpu)?
+                inert::string(&at.cpu)?
             )
         };
-        let prefix = self
-            .prefix
-            .update(at, write_thread, |out| Ok(serde_json::to_writer(out, &at.time)?))?;
+        let prefix = self.prefix.update(at, write_thread, |out| inert::write(out, &at.time))?;
         match event {
             InsnEvent::Block { id, instructions } => {
                 self.suffixes.add(id, instructions, |out, it| {
@@ -187,7 +185,7 @@ fn instruction(
 /// Ends an object that has been begun with the keys of `keys`.
 fn rest(out: &mut Vec<u8>, keys: impl Serialize) -> io::Result<()> {
     let brace = out.len();
-    serde_json::to_writer(&mut *out, &keys)?;
+    inert::write(&mut *out, &keys)?;
     out[brace] = b',';
     writeln!(out)
 }

@@ -3,6 +3,7 @@
 mod binaries;
 mod comparison;
 mod data_types;
+pub(crate) mod inert;
 mod layout;
 mod listing;
 mod programs;
@@ -41,6 +42,6 @@ pub(crate) fn document(
         #[serde(flatten)]
         body: T,
     }
-    serde_json::to_writer(&mut *out, &Document { schema: SCHEMA, overview, body })?;
+    inert::write(&mut *out, &Document { schema: SCHEMA, overview, body })?;
     writeln!(out)
 }

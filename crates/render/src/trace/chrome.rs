@@ -10,6 +10,7 @@ use serde::ser::{Serialize, Serializer};
 
 use super::json::Fields;
 use super::stream;
+use crate::json::inert;
 
 /// All idle tasks have id 0, but run at the same time. Real ids stay below this.
 const FIRST_IDLE_ID: i64 = 1 << 22;
@@ -32,7 +33,7 @@ pub fn chrome(out: &mut impl Write, trace: &Trace) -> io::Result<()> {
             let pid = event.pid.filter(|&pid| pid != 0).map_or(tid, i64::from);
             let separator = if threads.is_empty() { "" } else { "," };
             if threads.insert(tid) {
-                let name = serde_json::to_string(event.comm)?;
+                let name = inert::string(&event.comm)?;
                 let label = |kind| {
                     format!(
                         r#"{{"ph":"M","name":"{kind}_name","pid":{pid},"tid":{tid},"args":{{"name":{name}}}}}"#
@@ -80,7 +81,7 @@ fn microseconds(out: &mut Vec<u8>, key: &str, nanoseconds: u64) {
 fn describe(out: &mut Vec<u8>, event: &TraceEvent<'_>) -> io::Result<()> {
     fn entry(out: &mut Vec<u8>, key: &str, value: impl Serialize) -> io::Result<()> {
         write!(out, ",\"{key}\":")?;
-        Ok(serde_json::to_writer(out, &value)?)
+        inert::write(out, &value)
     }
     entry(out, "cat", event.format.map_or("unknown", |it| &it.system))?;
     match (&event.call, event.format) {

@@ -15,7 +15,7 @@ pub fn json_lines(out: &mut impl Write, trace: &Trace) -> io::Result<()> {
         trace,
         |_| {},
         |line, event| {
-            let mut serializer = serde_json::Serializer::new(&mut *line);
+            let mut serializer = crate::json::inert::serializer(&mut *line);
             let mut map = serializer.serialize_map(None)?;
             map.serialize_entry("time", &event.time)?;
             map.serialize_entry("cpu", &Some(event.cpu).filter(|&cpu| cpu != u32::MAX))?;
