@@ -3,6 +3,7 @@
 mod address;
 mod arch;
 mod build_id;
+pub mod cache;
 mod cost;
 mod cursor;
 mod files;
