@@ -57,8 +57,8 @@ pub fn play_branches(
             } else if record.kind == kind::SAMPLE
                 && let Some(it) = data.events.sample(record).filter(|it| events.contains(&it.event))
             {
-                let mut branches: Vec<_> =
-                    it.branches.filter(|it| it.from.0 != 0 || it.to.0 != 0).collect();
+                let has_run = |it: &Branch| (it.from.0 != 0 || it.to.0 != 0) && !it.is_wrong_path;
+                let mut branches: Vec<_> = it.branches.filter(has_run).collect();
                 branches.reverse();
                 let moment = timeline.moment(it.time, record);
                 newest = newest.max(moment);

@@ -63,8 +63,10 @@ impl Reader {
             (0x19, _) => (Packet::Time(Timing::Tsc(field(rest, 1, 7)?)), 8),
             (0x59, _) => (Packet::Time(Timing::Mtc(field(rest, 1, 1)? as u8)), 2),
             (0x99, _) => (mode(field(rest, 1, 1)?)?, 2),
+            // TRIG, which may end with a count of instructions.
             (0xd9, _) => {
-                (if field(rest, 1, 1)? >> 7 == 1 { Packet::Status } else { Packet::Other }, 3)
+                let flags = field(rest, 1, 1)?;
+                (status_if(flags & 0x80 != 0), if flags & 0x40 != 0 { 5 } else { 3 })
             }
             _ => self.address_packet(rest)?,
         };
@@ -100,7 +102,6 @@ impl Reader {
 
     fn extended(&mut self, rest: &[u8]) -> Parsed {
         let second = field(rest, 1, 1)?;
-        let status_if = |has_address| if has_address { Packet::Status } else { Packet::Other };
         Ok(match second {
             0x82 if rest.starts_with(&PSB) => {
                 (self.last_address, self.item_size) = (0, None);
@@ -150,6 +151,10 @@ impl Reader {
     }
 }
 
+fn status_if(is_followed_by_fup: bool) -> Packet {
+    if is_followed_by_fup { Packet::Status } else { Packet::Other }
+}
+
 fn mode(payload: u64) -> Result<Packet, Unreadable> {
     const ABORTED: u64 = 2;
     match payload >> 5 {
@@ -195,6 +200,12 @@ mod tests {
             Packet::Fup(Some(0xffff_ffff_1234_5678)),
         ];
         assert_eq!(packets(bytes), expected);
+    }
+
+    #[test]
+    fn the_count_of_a_trigger_is_not_taken_for_branches() {
+        let expected = [Packet::Other, Packet::Status, Packet::Tnt(0b11)];
+        assert_eq!(packets(b"\xd9\x40\x01\x06\x06\xd9\x80\x04\x06"), expected);
     }
 
     #[test]

@@ -91,6 +91,14 @@ impl<'a> RawRecord<'a> {
         Ok(RawRecord { kind, misc, body, payload, sequence })
     }
 
+    /// What there is of a hardware trace in which the file ends. One piece can be all of the trace.
+    pub(crate) fn cut_trace(mut rest: Cursor<'a>, sequence: u64) -> Option<Self> {
+        let (kind, misc, size) = (rest.u32()?, rest.u16()?, rest.u16()?);
+        let body = rest.take(u64::from(size).checked_sub(8)?)?;
+        let payload = rest.rest();
+        (kind == kind::AUXTRACE).then_some(RawRecord { kind, misc, body, payload, sequence })
+    }
+
     #[inline]
     pub fn mode(&self) -> CpuMode {
         match self.misc & 7 {

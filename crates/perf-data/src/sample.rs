@@ -216,6 +216,8 @@ pub struct Branch {
     pub predicted: bool,
     /// Cycles since the branch before, or zero if the CPU does not count them.
     pub cycles: u16,
+    /// The CPU took it on a guess that proved wrong, so it never ran. AMD's records include these.
+    pub is_wrong_path: bool,
 }
 
 /// Branch records, newest first.
@@ -249,6 +251,7 @@ impl Iterator for Branches<'_> {
             mispredicted: bits(0, 1) != 0,
             predicted: bits(1, 1) != 0,
             cycles: bits(4, 16) as u16,
+            is_wrong_path: bits(24, 2) == 1,
         })
     }
 }

@@ -120,7 +120,12 @@ impl<'a> Walk<'a> {
             let offset = self.offset() as u64;
             let record = match RawRecord::split_off(&mut self.rest, self.sequence) {
                 Ok(record) => record,
-                Err(BadRecord::Incomplete) => return Err(Warning::CutShort),
+                Err(BadRecord::Incomplete) => {
+                    if let Some(trace) = RawRecord::cut_trace(self.rest, self.sequence) {
+                        let _ = visit(&trace);
+                    }
+                    return Err(Warning::CutShort);
+                }
                 Err(BadRecord::Damaged) => return Err(Warning::DamagedRecord(offset)),
             };
             let flow = if matches!(record.kind, kind::COMPRESSED | kind::COMPRESSED2) {

@@ -16,6 +16,8 @@ use crate::Record;
 
 pub const MAGIC: &[u8] = b"HEATSTEP";
 const VERSION: u32 = 1;
+/// Frames grow between these sizes, so that damage costs little even of a short trace.
+const FIRST_FRAME_SIZE: usize = 1 << 9;
 const FRAME_SIZE: usize = 1 << 16;
 /// A frame ends with the record that fills it, which can be a long list of mappings.
 const FRAME_LIMIT: usize = 1 << 24;
@@ -23,6 +25,7 @@ const FRAME_LIMIT: usize = 1 << 24;
 pub struct Writer<W> {
     out: W,
     frame: Vec<u8>,
+    frame_size: usize,
     compressor: Compressor<'static>,
 }
 
@@ -31,13 +34,13 @@ impl<W: Write> Writer<W> {
         out.write_all(&[MAGIC, &VERSION.to_le_bytes()].concat())?;
         let mut compressor = Compressor::new(zstd::DEFAULT_COMPRESSION_LEVEL)?;
         compressor.include_checksum(true)?;
-        Ok(Writer { out, frame: Vec::new(), compressor })
+        Ok(Writer { out, frame: Vec::new(), frame_size: FIRST_FRAME_SIZE, compressor })
     }
 
     pub fn write(&mut self, record: &Record) -> io::Result<()> {
         self.frame = postcard::to_extend(record, std::mem::take(&mut self.frame))
             .map_err(io::Error::other)?;
-        if self.frame.len() >= FRAME_SIZE { self.end_frame() } else { Ok(()) }
+        if self.frame.len() >= self.frame_size { self.end_frame() } else { Ok(()) }
     }
 
     pub fn finish(mut self) -> io::Result<()> {
@@ -49,6 +52,7 @@ impl<W: Write> Writer<W> {
     fn end_frame(&mut self) -> io::Result<()> {
         let packed = self.compressor.compress(&self.frame)?;
         self.frame.clear();
+        self.frame_size = FRAME_SIZE.min(self.frame_size + self.frame_size / 8);
         self.out.write_all(&(packed.len() as u32).to_le_bytes())?;
         self.out.write_all(&packed)
     }
@@ -85,12 +89,16 @@ pub fn read(
         let damaged = ReadError::Damaged(file.len() - rest.len());
         let size = number(&mut rest)? as usize;
         if size == 0 {
-            return Ok(());
+            // A crash can leave a block of zeros.
+            return if rest.is_empty() { Ok(()) } else { Err(damaged) };
         }
         let packed = rest.split_off(..size).ok_or(ReadError::CutShort)?;
         decompressor.decompress_to_buffer(packed, &mut frame).map_err(|_| damaged)?;
         let mut records = &frame[..];
         while !records.is_empty() {
+            if frame.len() - records.len() >= FRAME_SIZE {
+                return Err(damaged);
+            }
             let record;
             (record, records) = postcard::take_from_bytes(records).map_err(|_| damaged)?;
             if visit(&record).is_break() {
@@ -113,22 +121,39 @@ mod tests {
         (count, outcome)
     }
 
-    #[test]
-    fn damage_costs_only_the_frames_from_there_on() {
+    fn saved(steps: i64) -> Vec<u8> {
         let mut file = Vec::new();
         let mut writer = Writer::new(&mut file).unwrap();
-        for distance in 0..30_000 {
-            writer.write(&Record::Step { distance: distance % 50, microseconds: 1 }).unwrap();
+        for step in 0..steps {
+            let distance = (step.wrapping_mul(step).wrapping_mul(0x9e37_79b9) >> 20) % 50;
+            writer.write(&Record::Step { distance, microseconds: 1 }).unwrap();
         }
         writer.finish().unwrap();
-        let in_first_frame = FRAME_SIZE.div_ceil(3);
-        assert_eq!(count(&file), (30_000, Ok(())));
-        assert_eq!(count(&file[..file.len() - 9]), (in_first_frame, Err(ReadError::CutShort)));
-        *file.iter_mut().nth_back(20).unwrap() ^= 1;
-        assert!(
-            matches!(count(&file), (read, Err(ReadError::Damaged(_))) if read == in_first_frame)
-        );
-        file[MAGIC.len()] = 2;
-        assert_eq!(count(&file), (0, Err(ReadError::Version(2))));
+        file
+    }
+
+    #[test]
+    fn damage_in_the_middle_leaves_about_half() {
+        for steps in [5_000, 500_000] {
+            let file = saved(steps as i64);
+            let middle = file.len() / 2;
+            assert_eq!(count(&file), (steps, Ok(())));
+            let (read, outcome) = count(&file[..middle]);
+            assert_eq!(outcome, Err(ReadError::CutShort));
+            assert!((steps * 4 / 10..steps * 6 / 10).contains(&read), "{read} of {steps}");
+            let mut altered = file;
+            altered[middle] ^= 1;
+            assert!(matches!(count(&altered), (it, Err(ReadError::Damaged(_))) if it == read));
+        }
+    }
+
+    #[test]
+    fn zeros_an_overlong_frame_and_another_version_are_refused() {
+        let header = &saved(0)[..12];
+        assert_eq!(count(&[header, &[0; 4096]].concat()), (0, Err(ReadError::Damaged(12))));
+        let packed = zstd::bulk::compress(&vec![0; FRAME_LIMIT], 1).unwrap();
+        let overlong = [header, &(packed.len() as u32).to_le_bytes(), &packed].concat();
+        assert_eq!(count(&overlong), (FRAME_SIZE.div_ceil(3), Err(ReadError::Damaged(12))));
+        assert_eq!(count(b"HEATSTEP\x02\0\0\0"), (0, Err(ReadError::Version(2))));
     }
 }
