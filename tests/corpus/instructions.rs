@@ -6,7 +6,7 @@ use std::process::Command;
 
 use libtest_mimic::Trial;
 
-use crate::needs::{corpus, program, test, workload};
+use crate::needs::{corpus, program, stepping, test, workload};
 use crate::support::insn::{addresses, assert_same, gaps, insn_trace, traced};
 use crate::support::{fixture, items, json, run, tool};
 
@@ -35,7 +35,7 @@ pub(crate) fn tests() -> Vec<Trial> {
     ];
     tests.push(test(
         "instructions::stepping_32_bit",
-        program("i686-linux-gnu-gcc"),
+        stepping().and(program("i686-linux-gnu-gcc")),
         stepping_32_bit,
     ));
     for name in ["hello-static", "hello-tiny", "loop"] {

@@ -1,4 +1,5 @@
-//! Comparisons with other people's recordings, real workloads and the reference tools.
+//! Comparisons with other people's recordings, real workloads and the reference tools, and the
+//! tests that need ptrace.
 //!
 //! Each module lists its tests. One whose input is absent shows as ignored, never as passed.
 //! `HEATLINE_CORPUS` names the corpus, `HEATLINE_WORKLOADS` what `benches/workloads/make` made,
@@ -11,12 +12,14 @@ mod bpf;
 mod btf;
 mod data_types;
 mod finding;
+mod hardware_traces;
 mod instructions;
 mod needs;
 mod perf_data;
 mod pprof;
 mod record;
 mod server;
+mod stepping;
 mod trace;
 mod type_truth;
 mod workloads;
@@ -27,6 +30,8 @@ fn main() {
         btf::tests(),
         bpf::tests(),
         instructions::tests(),
+        stepping::tests(),
+        hardware_traces::tests(),
         finding::tests(),
         perf_data::tests(),
         server::tests(),

@@ -1,8 +1,12 @@
 //! The inputs that a test may need, each `None` where it is absent.
 
 use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::LazyLock;
 
 use libtest_mimic::Trial;
+
+use crate::support::{fixture, run};
 
 /// A test that runs on `input`, or is ignored without it. Join several inputs with `zip`.
 pub(crate) fn test<T: Send + 'static>(
@@ -51,6 +55,31 @@ pub(crate) fn workload(path: &str) -> Option<PathBuf> {
 fn under(variable: &str, path: &str) -> Option<PathBuf> {
     Some(Path::new(&std::env::var_os(variable)?).join(path)).filter(|path| path.exists())
 }
+
+/// Single steps and hardware breakpoints. A program of its own tries them, so that a fault in the
+/// stepper cannot pass for their absence.
+pub(crate) fn stepping() -> Option<()> {
+    static WORKS: LazyLock<bool> = LazyLock::new(|| {
+        let folder = tempfile::tempdir().unwrap();
+        let probe = folder.path().join("probe");
+        run(Command::new("cc").arg(fixture("insn/probe.c")).arg("-o").arg(&probe)).success();
+        run(&mut Command::new(probe)).code == Some(0)
+    });
+    (cfg!(target_arch = "x86_64") && *WORKS).then_some(())
+}
+
+/// These functions as tests that need [`stepping`].
+macro_rules! stepping_tests {
+    ($($name:ident,)*) => {{
+        let module = module_path!().trim_start_matches("corpus::");
+        vec![$(crate::needs::test(
+            format!("{module}::{}", stringify!($name)),
+            crate::needs::stepping(),
+            |()| $name(),
+        )),*]
+    }};
+}
+pub(crate) use stepping_tests;
 
 /// A program on `PATH`.
 pub(crate) fn program(name: &str) -> Option<PathBuf> {

@@ -5,6 +5,7 @@ use std::process::Command;
 
 use serde_json::Value;
 
+use super::perf_writer::{BRANCH_STACK, Event};
 use super::{Outcome, heatline, run, scratch_copy};
 
 /// A scratch folder with `program` built in it. Binding at load time keeps the dynamic linker out
@@ -17,6 +18,10 @@ pub fn built(program: &str) -> tempfile::TempDir {
     cc(&format!("-g -O1 -Wl,-z,now -o {program} {program}.c -pthread -ldl"));
     cc("-g -O1 -shared -fPIC -o late.so late.c");
     folder
+}
+
+pub fn branch_event(branch_sample_type: u64) -> Event {
+    Event { name: "cycles", fields: BRANCH_STACK, branch_sample_type, ..Event::default() }
 }
 
 pub fn insn_trace(folder: impl AsRef<Path>, words: &str) -> Outcome {

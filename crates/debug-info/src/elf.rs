@@ -27,6 +27,8 @@ pub struct Elf {
     /// The name and CRC of the separate debug file.
     pub(crate) debug_link: Option<(String, u32)>,
     pub(crate) placement: Placement,
+    /// Where execution starts. Zero in most libraries.
+    pub(crate) entry: FileAddress,
     has_code: bool,
     segments: Vec<Segment>,
     sections: Vec<Section>,
@@ -74,6 +76,7 @@ impl Elf {
                 false => Segment::as_linked(&file),
             },
             has_code: has_code || sections.is_empty(),
+            entry: FileAddress(file.entry()),
             placement,
             sections,
             bytes,

@@ -40,14 +40,20 @@ fn add_tables(file: &object::File<'_>, elf: &Elf, table: &mut SymbolTableBuilder
         }
         let thumb_bit = u64::from(elf.arch == Some(Arch::Arm));
         let start = FileAddress(address.0 & !thumb_bit);
-        let binding = match (symbol.is_weak(), symbol.is_global()) {
-            (true, _) => Binding::Weak,
-            (_, true) => Binding::Global,
-            _ => Binding::Local,
-        };
+        let binding = Binding::of(&symbol);
         match symbol.size() {
             0 => table.add_unsized(name, start, section_end, binding),
             size => table.add(name, start..start + size, binding),
+        }
+    }
+}
+
+impl Binding {
+    pub(crate) fn of(symbol: &object::Symbol<'_, '_>) -> Binding {
+        match (symbol.is_weak(), symbol.is_global()) {
+            (true, _) => Binding::Weak,
+            (_, true) => Binding::Global,
+            _ => Binding::Local,
         }
     }
 }

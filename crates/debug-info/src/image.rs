@@ -5,6 +5,7 @@ use std::sync::{Arc, OnceLock};
 use heatline_base::FileAddress;
 
 use crate::code_regions::code_regions;
+use crate::data_labels::DataLabels;
 use crate::elf_symbols::add_code_symbols;
 use crate::plt::plt_symbols;
 use crate::split::Companions;
@@ -17,6 +18,7 @@ pub struct Image {
     call_frames: CallFrames,
     symbols: OnceLock<SymbolTable>,
     plt: OnceLock<SymbolTable>,
+    data_labels: OnceLock<DataLabels>,
     code_regions: OnceLock<Arc<[(FileAddress, u8)]>>,
 }
 
@@ -37,6 +39,7 @@ impl Image {
             call_frames: CallFrames::new(binary.clone(), debug.clone()),
             symbols: OnceLock::new(),
             plt: OnceLock::new(),
+            data_labels: OnceLock::new(),
             code_regions: OnceLock::new(),
             binary,
             debug_file,
@@ -73,6 +76,23 @@ impl Image {
     /// The code symbol that covers `address`.
     pub fn symbol_at(&self, address: FileAddress) -> Option<Symbol<'_>> {
         self.table().containing(address).or_else(|| self.plt().containing(address))
+    }
+
+    /// The variable or GOT slot that covers `address`, or else its section of data.
+    pub fn data_label_at(&self, address: FileAddress) -> Option<Symbol<'_>> {
+        self.data_labels.get_or_init(|| DataLabels::new(self)).containing(address)
+    }
+
+    /// Whether nothing calls the code at `address`. The dynamic linker's entry has no unwind rule
+    /// that could say so.
+    pub fn is_root(&self, address: FileAddress) -> bool {
+        const LONGEST_ENTRY: u64 = 128;
+        let entry = self.binary.entry;
+        let lacks_rule = |distance| self.call_frames.section_for(entry + distance).is_none();
+        self.call_frames.is_outermost(address)
+            || address - entry < LONGEST_ENTRY
+                && (0..=address - entry).all(lacks_rule)
+                && entry.0 != 0
     }
 
     pub fn symbols(&self) -> impl Iterator<Item = Symbol<'_>> {

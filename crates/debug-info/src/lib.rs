@@ -11,6 +11,7 @@ mod code_regions;
 mod compression;
 mod contexts;
 mod data;
+mod data_labels;
 mod declaration;
 mod demangle;
 mod dwarf;

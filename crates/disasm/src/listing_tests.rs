@@ -46,6 +46,12 @@ fn thumb_data_and_arm_follow_the_regions() {
 }
 
 #[test]
+fn aarch64_data_near_the_code_is_named() {
+    let code = [0x3000_0040_u32, 0x5800_0061, 0x17ff_fffe].map(u32::to_le_bytes).concat();
+    assert_eq!(list(Arch::Aarch64, &[], &code), ["adr x0, f+9", "ldr x1, f+16 *", "b f+0 ; Jump"]);
+}
+
+#[test]
 fn s390x_branches_count_halfwords() {
     let code = b"\xec\x28\x00\x06\x00\x7c\xc0\xe5\xff\xff\xff\xfd\x41\x20\x30\x08\xe7\x01\x30\x00\x40\x06\x07\xfe";
     let expected = [

@@ -5,6 +5,7 @@ mod describe;
 mod machine_code;
 pub(crate) mod profile;
 pub(crate) mod runs;
+mod saving;
 mod session;
 mod step;
 

@@ -1,6 +1,5 @@
 //! Stepping a program, to show its instructions as they run or to save them.
 
-use std::fs::File;
 use std::io;
 use std::ops::ControlFlow;
 use std::path::Path;
@@ -9,9 +8,10 @@ use heatline_base::FxHashMap;
 use heatline_debug_info::{Elf, host};
 use heatline_execution::Replay;
 use heatline_profile::Machine;
-use heatline_stepper::{Binary, Client, Launch, Record, Writer};
+use heatline_stepper::{Binary, Client, Launch, Record};
 
 use super::machine_code::Modules;
+use super::saving::Saving;
 use super::session::Session;
 use super::{InsnRequest, InsnWriter};
 use crate::code::{self, ElfCode};
@@ -48,9 +48,9 @@ impl Database {
     /// Runs a program and saves its instructions. Returns their number, and the warnings.
     pub fn save_steps(&self, launch: &Launch, path: &Path) -> Result<(u64, Vec<String>)> {
         let failed = |error: io::Error| Error::in_file(path, error);
-        let mut saved = Ok(File::create(path).and_then(Writer::new).map_err(failed)?);
-        let outcome = step(self, launch, &mut saved);
-        saved.and_then(Writer::finish).map_err(failed)?;
+        let mut saving = Saving::open(path).map_err(failed)?;
+        let outcome = step(self, launch, &mut saving);
+        saving.finish().map_err(failed)?;
         outcome
     }
 }
@@ -95,12 +95,9 @@ impl Sink for (Replay<'_>, Session<'_>) {
     }
 }
 
-impl Sink for io::Result<Writer<File>> {
+impl Sink for Saving<'_> {
     fn record(&mut self, record: &Record) -> ControlFlow<()> {
-        if let Ok(Err(error)) = self.as_mut().map(|writer| writer.write(record)) {
-            *self = Err(error);
-        }
-        if self.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+        self.add(record)
     }
 }
 

@@ -333,7 +333,7 @@ pub(crate) fn access_or_unknown(
 
 /// An address as an operand names it.
 pub(crate) fn label(code: &dyn Code, address: FileAddress) -> Option<String> {
-    let target = code.symbol_at(address)?;
+    let target = code.symbol_at(address).or_else(|| code.image()?.data_label_at(address))?;
     let name = names::short(&demangle(target.name));
     Some(if address == target.start {
         name

@@ -141,7 +141,7 @@ fn role(loaded: &Loaded, location: Id<Location>) -> Role {
     let in_process = loaded.code(module).filter(|_| !loaded.profile.modules[module].in_kernel());
     let role = in_process.and_then(|code| {
         let (image, address) = (code.image()?, code.address_of(offset)?);
-        if image.call_frames().is_outermost(address) {
+        if image.is_root(address) {
             return Some(Role::Root);
         }
         START_UP.contains(&image.symbol_at(address)?.name).then_some(Role::StartUp)

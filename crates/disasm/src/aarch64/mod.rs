@@ -18,12 +18,23 @@ fn word(code: &[u8]) -> Option<u32> {
     code.first_chunk().map(|bytes| u32::from_le_bytes(*bytes))
 }
 
+/// An operand that counts words from the instruction, in `width` bits from bit `low`.
+fn relative(word: u32, address: FileAddress, low: u32, width: u32) -> FileAddress {
+    let count = (word << (32 - low - width)).cast_signed() >> (32 - width);
+    FileAddress(address.0.wrapping_add_signed(4 * i64::from(count)))
+}
+
+/// What an `adr` or the load of a literal refers to.
+fn data_operand(word: u32, address: FileAddress) -> Option<FileAddress> {
+    let literal = relative(word, address, 5, 19);
+    match word {
+        _ if word & 0x9f00_0000 == 0x1000_0000 => Some(literal + u64::from(word >> 29 & 3)),
+        _ => (word & 0x3b00_0000 == 0x1800_0000).then_some(literal),
+    }
+}
+
 fn flow(word: u32, address: FileAddress) -> Flow {
-    // A signed count of instructions, `width` bits long from bit `low`.
-    let target = |low: u32, width: u32| {
-        let count = (word << (32 - low - width)).cast_signed() >> (32 - width);
-        FileAddress(address.0.wrapping_add_signed(4 * i64::from(count)))
-    };
+    let target = |low, width| relative(word, address, low, width);
     match word >> 24 {
         0x14..=0x17 => Flow::Jump(Some(target(0, 26))),
         0x94..=0x97 => Flow::Call(Some(target(0, 26))),
@@ -52,7 +63,8 @@ impl Disassembler for Aarch64 {
     }
 
     fn text(&mut self, code: &[u8], address: FileAddress, labels: Labels<'_>) -> String {
-        let label = self.decode(code, address).target().and_then(labels);
+        let target = self.decode(code, address).target();
+        let label = target.or_else(|| data_operand(word(code)?, address)).and_then(labels);
         let unknown = || Text::directive(".inst", word(code).unwrap_or(0).into(), 4).finish(None);
         Text::first(&self.0, code, address).map_or_else(unknown, |text| text.finish(label))
     }

@@ -37,10 +37,9 @@ impl Printer {
             return format!("{text:<6} {label}");
         }
         self.0.format(instruction, &mut text);
-        if instruction.is_ip_rel_memory_operand()
-            && let Some(label) = labels(FileAddress(instruction.ip_rel_memory_address()))
-        {
-            text = format!("{text}  # {label}");
+        if instruction.is_ip_rel_memory_operand() {
+            let address = FileAddress(instruction.ip_rel_memory_address());
+            text = format!("{text}  # {}", labels(address).unwrap_or_else(|| address.to_string()));
         }
         text
     }

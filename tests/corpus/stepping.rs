@@ -1,21 +1,39 @@
 //! `insn-trace -- COMMAND`, and the traces that it saves.
 
-#![cfg(target_arch = "x86_64")]
-
 use std::io::{BufRead, BufReader};
 use std::process::{Child, ChildStdout, Stdio};
 
 use serde_json::Value;
 
+use crate::needs::stepping_tests;
 use crate::support::insn::{addresses, built, gaps, insn_trace, traced};
 use crate::support::lsp::Client;
 use crate::support::{damage, items, json, line_of, samples, tool};
+
+pub(crate) fn tests() -> Vec<libtest_mimic::Trial> {
+    stepping_tests![
+        functions_are_called_as_often_as_the_source_says,
+        threads_signals_children_libraries_and_exec_are_followed,
+        stepping_can_start_in_a_library_that_is_loaded_late_or_in_a_thread,
+        the_call_tree_has_counts_and_inlined_calls,
+        source_lines_come_with_their_inline_frames,
+        accesses_come_with_their_type_and_field,
+        a_saved_trace_is_a_profile_of_exact_counts,
+        a_run_that_is_traced_from_its_start_has_whole_stacks,
+        a_run_that_fails_to_start_leaves_the_saved_trace_alone,
+        damage_and_a_rebuilt_binary_are_gaps,
+        what_cannot_be_stepped_is_explained,
+        the_program_runs_on_after_the_limit,
+        the_program_runs_on_after_the_pipe_is_closed,
+        the_program_runs_on_after_the_tracer_is_told_to_end,
+        the_editor_says_how_many_times_each_line_ran,
+    ]
+}
 
 fn entries(lines: &[Value], symbol: &str) -> usize {
     lines.iter().filter(|line| line["symbol"] == symbol && line["offset"] == 0).count()
 }
 
-#[test]
 fn functions_are_called_as_often_as_the_source_says() {
     let folder = built("calls");
     let lines = traced(&folder, "--start-at main -- ./calls");
@@ -33,7 +51,6 @@ fn functions_are_called_as_often_as_the_source_says() {
     assert_eq!(in_fill.filter(|it| it["bytes"] == "f3 aa").count(), 1);
 }
 
-#[test]
 fn threads_signals_children_libraries_and_exec_are_followed() {
     let folder = built("threads");
     let outcome = insn_trace(&folder, "--start-at main -o steps -- ./threads");
@@ -59,7 +76,6 @@ fn threads_signals_children_libraries_and_exec_are_followed() {
     assert_eq!((depths("in_handler").len(), depths("in_library")), (8, vec![&1.into(); 2]));
 }
 
-#[test]
 fn stepping_can_start_in_a_library_that_is_loaded_late_or_in_a_thread() {
     let folder = built("threads");
     for name in ["in_library", "in_thread", "in_child", "after_exec"] {
@@ -73,7 +89,6 @@ fn stepping_can_start_in_a_library_that_is_loaded_late_or_in_a_thread() {
     }
 }
 
-#[test]
 fn the_call_tree_has_counts_and_inlined_calls() {
     let folder = built("calls");
     insn_trace(&folder, "--start-at main -o steps -- ./calls").success();
@@ -97,7 +112,6 @@ fn the_call_tree_has_counts_and_inlined_calls() {
     );
 }
 
-#[test]
 fn source_lines_come_with_their_inline_frames() {
     let folder = built("calls");
     let line = |marker| line_of(folder.path().join("calls.c"), marker);
@@ -110,7 +124,6 @@ fn source_lines_come_with_their_inline_frames() {
     assert_eq!((lines.len(), &inlined["frames"][1]["line"]), (12, &line("call of add").into()));
 }
 
-#[test]
 fn accesses_come_with_their_type_and_field() {
     let lines = traced(built("calls"), "--start-at leaf --limit 6 --data-type -- ./calls");
     let typed = lines.iter().map(|line| &line["data_type"]).filter(|it| !it.is_null());
@@ -120,7 +133,6 @@ fn accesses_come_with_their_type_and_field() {
     assert_eq!(fields, [("struct tally", "calls"), ("struct tally", "sum")]);
 }
 
-#[test]
 fn a_saved_trace_is_a_profile_of_exact_counts() {
     let folder = built("calls");
     insn_trace(&folder, "--start-at main -o steps -- ./calls").success();
@@ -148,7 +160,27 @@ fn a_saved_trace_is_a_profile_of_exact_counts() {
     );
 }
 
-#[test]
+fn a_run_that_is_traced_from_its_start_has_whole_stacks() {
+    let folder = built("calls");
+    insn_trace(&folder, "--limit 3000 -o steps -- ./calls").success();
+    let stacks = &json("prof-report", &folder, &["-i", "steps"])["stacks"];
+    assert_eq!((&stacks["complete"], &stacks["truncated"]), (&3000.into(), &0.into()));
+}
+
+fn a_run_that_fails_to_start_leaves_the_saved_trace_alone() {
+    let folder = built("calls");
+    insn_trace(&folder, "--limit 900 -o steps -- ./calls").success();
+    for name in ["steps", "new"] {
+        insn_trace(&folder, &format!("-o {name} -- ./absent")).fails_with("cannot run");
+        insn_trace(&folder, &format!("-o {name} --start-at typo -- true"))
+            .fails_with("no function");
+    }
+    assert!(!folder.path().join("new").exists());
+    assert_eq!(traced(&folder, "-i steps").len(), 900);
+    insn_trace(&folder, "--limit 5 -o steps -- ./calls").success();
+    assert_eq!(traced(&folder, "-i steps").len(), 5);
+}
+
 fn damage_and_a_rebuilt_binary_are_gaps() {
     let folder = built("calls");
     insn_trace(&folder, "--start-at leaf --limit 100 -o steps -- ./calls").success();
@@ -167,7 +199,6 @@ fn damage_and_a_rebuilt_binary_are_gaps() {
     assert!(lines.len() == 1 && gaps(&lines)[0].contains("another build"), "{lines:?}");
 }
 
-#[test]
 fn what_cannot_be_stepped_is_explained() {
     let folder = built("threads");
     insn_trace(&folder, "-- ./absent").fails_with("cannot run ./absent: No such file");
@@ -205,14 +236,12 @@ fn outlives_the_trace(options: &[&str], end: fn(&mut Child, BufReader<ChildStdou
     );
 }
 
-#[test]
 fn the_program_runs_on_after_the_limit() {
     for limit in 300..307 {
         outlives_the_trace(&["--limit", &limit.to_string()], |_, _| {});
     }
 }
 
-#[test]
 fn the_program_runs_on_after_the_pipe_is_closed() {
     outlives_the_trace(&[], |tracer, output| {
         drop(output);
@@ -220,7 +249,6 @@ fn the_program_runs_on_after_the_pipe_is_closed() {
     });
 }
 
-#[test]
 fn the_program_runs_on_after_the_tracer_is_told_to_end() {
     outlives_the_trace(&["--raw"], |tracer, mut output| {
         // SAFETY: the process is this test's own child, which has not been waited for.
@@ -231,7 +259,6 @@ fn the_program_runs_on_after_the_tracer_is_told_to_end() {
     });
 }
 
-#[test]
 fn the_editor_says_how_many_times_each_line_ran() {
     let folder = built("calls");
     let root = folder.path().canonicalize().unwrap();

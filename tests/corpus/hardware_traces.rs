@@ -1,13 +1,24 @@
 //! Intel PT and branch records, encoded from stepped programs.
 
-#![cfg(target_arch = "x86_64")]
-
 use std::path::Path;
 
-use crate::support::insn::{addresses, assert_same, built, gaps, insn_trace, traced};
-use crate::support::perf_writer::{BRANCH_STACK, Event, PerfWriter, USER};
+use crate::needs::stepping_tests;
+use crate::support::insn::{addresses, assert_same, branch_event, built, gaps, insn_trace, traced};
+use crate::support::perf_writer::{PerfWriter, USER};
 use crate::support::pt_writer::{Options, encode};
-use crate::support::{damage, heatline, items, json, run, samples, tool};
+use crate::support::{damage, items, json, run, samples, tool};
+
+pub(crate) fn tests() -> Vec<libtest_mimic::Trial> {
+    stepping_tests![
+        pt_on_two_cpus_gives_every_step_to_its_thread_in_order,
+        pt_is_read_from_a_pipe_and_filtered,
+        pt_gives_the_same_profile_as_the_steps,
+        an_overflow_and_a_missing_binary_are_marked_gaps,
+        half_a_recording_gives_about_half_of_its_instructions,
+        lost_data_is_a_gap_up_to_the_next_sync_point,
+        branch_records_give_the_instructions_between_them,
+    ]
+}
 
 const SMALL: Options =
     Options { sync_period: 300, piece_size: 1001, overflow: None, lost_byte: None };
@@ -25,7 +36,6 @@ fn write_pt(folder: &Path, options: Options) -> (PerfWriter, Vec<(i32, u64)>) {
     (file, expected)
 }
 
-#[test]
 fn pt_on_two_cpus_gives_every_step_to_its_thread_in_order() {
     let folder = stepped("threads");
     for options in [SMALL, Options::default()] {
@@ -37,7 +47,6 @@ fn pt_on_two_cpus_gives_every_step_to_its_thread_in_order() {
     }
 }
 
-#[test]
 fn pt_is_read_from_a_pipe_and_filtered() {
     let folder = stepped("calls");
     let (file, _) = write_pt(folder.path(), SMALL);
@@ -63,7 +72,6 @@ fn pt_is_read_from_a_pipe_and_filtered() {
     assert!(insn_trace(&folder, "--tid 1").stderr.contains("no instruction passes"));
 }
 
-#[test]
 fn pt_gives_the_same_profile_as_the_steps() {
     let folder = stepped("calls");
     write_pt(folder.path(), SMALL);
@@ -77,7 +85,6 @@ fn pt_gives_the_same_profile_as_the_steps() {
     assert_eq!(rows("perf.data"), rows("steps"));
 }
 
-#[test]
 fn an_overflow_and_a_missing_binary_are_marked_gaps() {
     let folder = stepped("calls");
     let (_, expected) = write_pt(folder.path(), Options { overflow: Some((100, 50)), ..SMALL });
@@ -96,7 +103,25 @@ fn an_overflow_and_a_missing_binary_are_marked_gaps() {
     assert!(decoded.len() > 100 && decoded.iter().all(|it| rest.any(|ran| ran == it)));
 }
 
-#[test]
+fn half_a_recording_gives_about_half_of_its_instructions() {
+    let folder = built("calls");
+    insn_trace(&folder, "--limit 60000 -o steps -- ./calls").success();
+    let (file, expected) = write_pt(folder.path(), Options::default());
+    for whole in
+        [file.finish(), file.finish_as_pipe(), std::fs::read(folder.path().join("steps")).unwrap()]
+    {
+        std::fs::write(folder.path().join("half"), &whole[..whole.len() / 2]).unwrap();
+        let decoded = addresses(&traced(&folder, "-i half --raw"));
+        assert_same(&decoded, &expected[..decoded.len()]);
+        let percent = 100 * decoded.len() / expected.len();
+        assert!((25..75).contains(&percent), "{percent}%");
+        for name in ["insn-trace", "prof-report"] {
+            let warnings = run(tool(name, &folder).args(["-i", "half"])).stderr;
+            assert!(warnings.contains("cut short"), "{warnings}");
+        }
+    }
+}
+
 fn lost_data_is_a_gap_up_to_the_next_sync_point() {
     let folder = stepped("calls");
     let options = Options { sync_period: 100, piece_size: 90, lost_byte: Some(200), ..SMALL };
@@ -109,13 +134,9 @@ fn lost_data_is_a_gap_up_to_the_next_sync_point() {
     assert_same(&after, &expected[expected.len() - after.len()..]);
 }
 
-fn branch_event(branch_sample_type: u64) -> Event {
-    Event { name: "cycles", fields: BRANCH_STACK, branch_sample_type, ..Event::default() }
-}
-
-#[test]
 fn branch_records_give_the_instructions_between_them() {
     const ANY: u64 = 1 << 3;
+    const WRONG_PATH: u64 = 1 << 24;
     let folder = stepped("calls");
     let steps = traced(&folder, "-i steps --limit 80");
     let ips: Vec<u64> = addresses(&steps).into_iter().map(|it| it.1).collect();
@@ -134,9 +155,12 @@ fn branch_records_give_the_instructions_between_them() {
         let mut file = PerfWriter::new(&[branch_event(ANY)]);
         file.mmap(7, mapping.start..mapping.end, mapping.offset, &mapping.path);
         let flags = |index| if index == taken[1] { 1 | 40 << 4 } else { 2 | 3 << 4 };
-        let entries: Vec<u64> =
-            branches.iter().rev().flat_map(|&it| [ips[it], ips[it + 1], flags(it)]).collect();
-        file.sample_with(7, USER, ips[79], |it| it.words(&[branches.len() as u64]).words(&entries));
+        let mut entries: Vec<_> =
+            branches.iter().rev().map(|&it| [ips[it], ips[it + 1], flags(it)]).collect();
+        entries.insert(2, [ips[1], ips[0], WRONG_PATH]);
+        file.sample_with(7, USER, ips[79], |it| {
+            it.words(&[entries.len() as u64]).words(entries.as_flattened())
+        });
         std::fs::write(folder.path().join("perf.data"), file.finish()).unwrap();
     };
     write(&taken);
@@ -154,33 +178,4 @@ fn branch_records_give_the_instructions_between_them() {
     let confirmed: Vec<_> = lines.into_iter().filter(|line| line["confirmed"] == true).collect();
     let known = ips[taken[0]..=taken[2]].iter().chain(&ips[taken[4] + 1..]);
     assert!(addresses(&confirmed).iter().map(|it| &it.1).eq(known));
-}
-
-#[test]
-fn recordings_that_hold_no_usable_trace_say_why() {
-    let (call_stack, calls_only) = (branch_event(1 << 11), branch_event(1 << 4));
-    let cases = [
-        (call_stack, "LBR call stack is no instruction trace"),
-        (calls_only, "-j any"),
-        (Event::clock(0), "no instruction trace"),
-    ];
-    for (event, cause) in cases {
-        insn_trace(PerfWriter::new(&[event]).save(), "--raw").fails_with(cause);
-    }
-    for (hardware, name) in [(3, "CoreSight trace is not decoded"), (4, "SPE trace is not decoded")]
-    {
-        let mut file = PerfWriter::new(&[
-            Event::clock(0),
-            Event { name: "trace", kind: 9, ..Event::default() },
-        ]);
-        file.record(70, 0, file.fields().u32(hardware).u32(0));
-        file.sample(7, USER, 0x1000);
-        let folder = file.save();
-        insn_trace(&folder, "--raw").fails_with(name);
-        let report = heatline("prof-report", &folder, &["--sort", "dso"]);
-        assert!(
-            report.success().contains("1 samples") && report.stderr.contains(name),
-            "{report:#?}"
-        );
-    }
 }

@@ -1,0 +1,56 @@
+//! Listings, and what `insn-trace` does without ptrace. The rest is in `tests/corpus`, where it can
+//! show as skipped.
+
+use crate::support::heatline;
+use crate::support::insn::{branch_event, insn_trace};
+use crate::support::perf_writer::{Event, PerfWriter, USER};
+
+#[cfg(target_arch = "x86_64")]
+#[test]
+fn data_operands_are_named() {
+    use crate::support::{items, json, run, scratch_copy};
+
+    let folder = scratch_copy("insn");
+    let words = "-O1 -shared -fPIC -fno-plt -fno-builtin -o operands.so operands.c".split(' ');
+    run(std::process::Command::new("cc").args(words).current_dir(&folder)).success();
+    let listing = json("annotate", &folder, &["--binary", "operands.so", "-s", "refer"]);
+    let rows = items(&listing["functions"][0]["instructions"]).iter();
+    let mut labels: Vec<_> =
+        rows.filter_map(|row| Some(row["text"].as_str()?.split_once("  # ")?.1)).collect();
+    labels.sort_unstable();
+    labels.dedup();
+    let slots = ["exported@got", "fflush@got", "fputs@got"];
+    assert_eq!(
+        labels,
+        [&[".rodata"][..], &slots, &["pair+0x8", "per_thread@got", "stderr@got"]].concat()
+    );
+}
+
+#[test]
+fn recordings_that_hold_no_usable_trace_say_why() {
+    let (call_stack, calls_only) = (branch_event(1 << 11), branch_event(1 << 4));
+    let cases = [
+        (call_stack, "LBR call stack is no instruction trace"),
+        (calls_only, "-j any"),
+        (Event::clock(0), "no instruction trace"),
+    ];
+    for (event, cause) in cases {
+        insn_trace(PerfWriter::new(&[event]).save(), "--raw").fails_with(cause);
+    }
+    for (hardware, name) in [(3, "CoreSight trace is not decoded"), (4, "SPE trace is not decoded")]
+    {
+        let mut file = PerfWriter::new(&[
+            Event::clock(0),
+            Event { name: "trace", kind: 9, ..Event::default() },
+        ]);
+        file.record(70, 0, file.fields().u32(hardware).u32(0));
+        file.sample(7, USER, 0x1000);
+        let folder = file.save();
+        insn_trace(&folder, "--raw").fails_with(name);
+        let report = heatline("prof-report", &folder, &["--sort", "dso"]);
+        assert!(
+            report.success().contains("1 samples") && report.stderr.contains(name),
+            "{report:#?}"
+        );
+    }
+}
