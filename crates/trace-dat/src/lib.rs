@@ -5,6 +5,7 @@
 //! which a trace uses few, so each is parsed when it is first needed.
 
 pub mod digits;
+mod earlier_boot;
 mod file;
 mod format;
 mod kernel;
@@ -30,6 +31,8 @@ pub enum Error {
     Compression(String),
     #[error("the file is cut short or damaged in its {0}")]
     Damaged(&'static str),
+    #[error("the trace has more than 256 instances, or one page of each CPU's data exceeds 64 MB")]
+    TooManyBuffers,
 }
 
 /// Why part of a file could not be read.

@@ -15,6 +15,8 @@ pub struct Symbols {
     text: Bytes,
     /// Each address, and where its name starts in the text.
     sorted: Vec<(u64, usize)>,
+    /// How far the kernel proper is from where the text says.
+    shift: u64,
 }
 
 impl Symbols {
@@ -27,10 +29,33 @@ impl Symbols {
             }
             start = end + 1;
         }
+        Symbols::sorting(text, sorted)
+    }
+
+    fn sorting(text: Bytes, mut sorted: Vec<(u64, usize)>) -> Symbols {
         // Nearly sorted already. Of several names for one address, the kernel prints the first.
         sorted.sort_by_key(|&(address, _)| address);
         sorted.dedup_by_key(|&mut (address, _)| address);
-        Symbols { text, sorted }
+        Symbols { text, sorted, shift: 0 }
+    }
+
+    /// With each symbol moved as far as its module has, or left out if that is not known. No symbol
+    /// reaches across one of the `borders`.
+    pub(crate) fn moved(
+        &self,
+        shift_of: impl Fn(Option<&[u8]>) -> Option<u64>,
+        borders: impl Iterator<Item = u64>,
+    ) -> Symbols {
+        let moved = self.sorted.iter().filter_map(|&(address, name)| {
+            let module = self.symbol(address, name)?.module;
+            // A module's data does not move with its code.
+            let is_code = self.text[name - 2].eq_ignore_ascii_case(&b't');
+            let shift = shift_of(module).filter(|_| is_code || module.is_none())?;
+            Some((address.wrapping_add(shift), name))
+        });
+        let nameless = borders.map(|address| (address, self.text.len()));
+        let symbols = Symbols::sorting(self.text.clone(), moved.chain(nameless).collect());
+        Symbols { shift: shift_of(None).unwrap_or(0), ..symbols }
     }
 
     pub fn text(&self) -> &Bytes {
@@ -48,20 +73,26 @@ impl Symbols {
         if after == self.sorted.len() && start != address {
             return None;
         }
+        self.symbol(start, name)
+    }
+
+    fn symbol(&self, address: u64, name: usize) -> Option<Symbol<'_>> {
         let mut words = self.line_from(name).split(u8::is_ascii_whitespace);
-        let name = words.next()?;
+        let name = words.next().filter(|name| !name.is_empty())?;
         let module = words.find_map(|word| word.strip_prefix(b"[")?.strip_suffix(b"]"));
-        Some(Symbol { name, module, address: start })
+        Some(Symbol { name, module, address })
     }
 
     /// Searches the whole text, so it is for occasional use.
     pub fn address_of(&self, name: &str) -> Option<u64> {
-        memchr::memmem::find_iter(&self.text, name).find_map(|at| {
+        let is_whole = |&at: &usize| {
+            self.text[..at].ends_with(b" ")
+                && self.text.get(at + name.len()).is_none_or(u8::is_ascii_whitespace)
+        };
+        memchr::memmem::find_iter(&self.text, name).filter(is_whole).find_map(|at| {
             let start = memchr::memrchr(b'\n', &self.text[..at]).map_or(0, |end| end + 1);
-            let line = self.line_from(start);
-            let (address, offset) = parse_line(line)?;
-            (line[offset..].split(u8::is_ascii_whitespace).next()? == name.as_bytes())
-                .then_some(address)
+            let (address, offset) = parse_line(self.line_from(start))?;
+            (start + offset == at).then_some(address.wrapping_add(self.shift))
         })
     }
 

@@ -1,11 +1,14 @@
 //! Reading: real recordings, every layout, and files that are cut short or damaged.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::io::Read;
 use std::process::Stdio;
 
+use serde_json::json;
+
 use super::writer::TraceWriter;
-use super::{recorded, report};
+use super::{json_lines, recorded, report};
 use crate::support::damage::survives;
 use crate::support::trace_text::assert_agrees;
 use crate::support::{fixture, run, scratch_copy, tool};
@@ -93,6 +96,109 @@ fn a_file_cut_short_gives_its_events_and_a_warning() {
         );
         assert!(outcome.stderr.contains("cut short"), "{outcome:?}");
     }
+}
+
+/// 4,000 events in each form of file: version 6, version 7, and version 7 compressed.
+fn long_traces() -> [TraceWriter; 3] {
+    let mut trace = TraceWriter::new(false, 8);
+    for (page, cpu) in (0..200u64).zip([0, 1].into_iter().cycle()) {
+        trace.cpu = cpu;
+        trace.page(1000 * page);
+        for event in 20 * page..20 * (page + 1) {
+            trace.marker(1, &format!("{:x} {event}", event.wrapping_mul(0x9e37_79b9_7f4a_7c15)));
+        }
+    }
+    [(6, false), (7, false), (7, true)].map(|(version, is_compressed)| {
+        (trace.version, trace.is_compressed) = (version, is_compressed);
+        trace.clone()
+    })
+}
+
+/// The report on some bytes, without its first line.
+fn events_of(bytes: &[u8]) -> (Vec<String>, String) {
+    let folder = tempfile::tempdir().unwrap();
+    fs::write(folder.path().join("trace.dat"), bytes).unwrap();
+    let outcome = report(&folder, &[]);
+    (outcome.success().lines().skip(1).map(String::from).collect(), outcome.stderr)
+}
+
+#[test]
+fn a_part_of_a_file_gives_that_part_of_its_events() {
+    for bytes in long_traces().map(|trace| trace.finish()) {
+        let all: BTreeSet<_> = events_of(&bytes).0.into_iter().collect();
+        assert_eq!(all.len(), 4000);
+        for quarters in 1..4 {
+            let (events, warnings) = events_of(&bytes[..bytes.len() * quarters / 4]);
+            assert!(events.len().abs_diff(1000 * quarters) < 250, "{}", events.len());
+            assert!(events.iter().all(|event| all.contains(event)));
+            assert!(warnings.contains("cut short") && warnings.lines().count() == 1, "{warnings}");
+        }
+    }
+}
+
+#[test]
+fn a_file_whose_writer_was_stopped_gives_all_that_was_written() {
+    for mut trace in long_traces() {
+        let (all, _) = events_of(&trace.finish());
+        trace.is_unfinished = true;
+        let (events, warnings) = events_of(&trace.finish());
+        assert!(events == all && warnings.contains("cut short"), "{} {warnings}", events.len());
+    }
+}
+
+#[test]
+fn a_damaged_chunk_is_a_gap_and_the_next_is_read() {
+    let [.., compressed] = long_traces();
+    let mut bytes = compressed.finish();
+    let frames = bytes.windows(4).enumerate().filter(|(_, it)| *it == b"\x28\xb5\x2f\xfd");
+    let fifth = frames.map(|(at, _)| at).nth(4).unwrap();
+    bytes[fifth] = 0;
+    let (events, warnings) = events_of(&bytes);
+    let (gaps, events): (Vec<_>, Vec<_>) = events.iter().partition(|it| it.contains("DROPPED"));
+    assert_eq!((gaps.len(), events.len()), (1, 3980));
+    assert!(warnings.contains("some data of CPU 0 is damaged"));
+
+    // No chunk of a real trace is nearly this large.
+    bytes[fifth - 4..fifth].copy_from_slice(&(200u32 << 20).to_le_bytes());
+    assert_eq!(events_of(&bytes).0.len(), 2080);
+}
+
+#[test]
+fn only_clocks_that_count_nanoseconds_show_seconds() {
+    let mut trace = TraceWriter::new(false, 8);
+    trace.page(1_500_000_000).marker(0, "now");
+    for (clock, time) in [("boot", " 1.500000:"), ("uptime", " 1500000000:")] {
+        trace.clock = clock;
+        assert!(report(trace.save(), &[]).success().contains(time), "{clock}");
+    }
+}
+
+#[test]
+fn a_buffer_from_before_a_reboot_is_read_with_that_boots_addresses() {
+    let mut trace = TraceWriter::new(false, 8);
+    trace.symbols = "00000000c0000000 T _text\n00000000c0001000 T early\n00000000c0002000 T late\n\
+        00000000c0003000 T _etext\n00000000e0000100 t probe\t[disk]\n00000000e0000200 t end\t[disk]\n"
+        .into();
+    trace.page(0);
+    for address in [0xc000_2004, 0xd000_0104, 0xcfff_0010] {
+        trace.enter(1, address, 0, &[]).exit(1, address, 0, 1, 0);
+    }
+    let modules = "disk 4096 0 - Live 0x00000000e0000000\n";
+    let mut seen_with = |info| {
+        trace.earlier_boot = Some((info, modules));
+        let events = json_lines(&report(trace.save(), &["--format", "json"]));
+        let functions: Vec<_> = events.iter().map(|it| it["function"].clone()).collect();
+        json!([events[0]["comm"], functions])
+    };
+    assert_eq!(
+        seen_with("c0001000\t[kernel]\nd0000000\tdisk\ncfff0000\tunloaded\n"),
+        json!([null, ["early", "probe", null]])
+    );
+    assert_eq!(
+        seen_with("text delta:\t-4096\ndata delta:\t0\n"),
+        json!([null, ["early", null, null]])
+    );
+    assert_eq!(seen_with("# Current\n"), json!(["worker", ["late", "_etext", "_etext"]]));
 }
 
 #[test]

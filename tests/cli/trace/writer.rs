@@ -27,6 +27,13 @@ pub(super) struct TraceWriter {
     pub(super) machine: &'static str,
     pub(super) symbols: String,
     pub(super) btf: Vec<u8>,
+    /// Whether the writer was stopped just before it would note where the last CPU's data is.
+    pub(super) is_unfinished: bool,
+    /// These three are for version 7 only.
+    pub(super) is_compressed: bool,
+    pub(super) clock: &'static str,
+    /// A persistent buffer's `last_boot_info`, and `/proc/modules`.
+    pub(super) earlier_boot: Option<(&'static str, &'static str)>,
     /// Of the events that are written next.
     pub(super) tid: u64,
     pub(super) cpu: usize,
@@ -46,6 +53,10 @@ impl TraceWriter {
             machine: "x86_64",
             symbols,
             btf: Vec::new(),
+            is_unfinished: false,
+            is_compressed: false,
+            clock: "local",
+            earlier_boot: None,
             tid: 7,
             cpu: 0,
             is_big,
@@ -200,24 +211,29 @@ impl TraceWriter {
 
     /// Appends each CPU's pages, and returns their offsets and sizes as they are stored.
     fn append_pages(&self, file: &mut Vec<u8>) -> Vec<Vec<u8>> {
-        file.resize(file.len().next_multiple_of(PAGE), 0);
-        let cpu = |pages: &Vec<(u64, u64, Vec<u8>)>| {
-            let start = file.len();
-            for (time, lost, records) in pages {
-                let commit = records.len() as u64 | if *lost > 0 { 3 << 30 } else { 0 };
-                let page = [
-                    self.number(*time, 8),
-                    self.longs(&[commit]),
-                    records.clone(),
-                    self.longs(&[*lost]),
-                ]
-                .concat();
-                assert!(page.len() <= PAGE);
-                file.extend(page.into_iter().chain([0; PAGE]).take(PAGE));
+        let page = |(time, lost, records): &(u64, u64, Vec<u8>)| {
+            let commit = records.len() as u64 | if *lost > 0 { 3 << 30 } else { 0 };
+            let head = [self.number(*time, 8), self.longs(&[commit])].concat();
+            let mut page = [head, records.clone(), self.longs(&[*lost])].concat();
+            assert!(page.len() <= PAGE);
+            page.resize(PAGE, 0);
+            if !self.is_compressed {
+                return page;
             }
-            [self.number(start as u64, 8), self.number((file.len() - start) as u64, 8)].concat()
+            let packed = zstd::bulk::compress(&page, 1).unwrap();
+            [self.number(packed.len() as u64, 4), self.number(PAGE as u64, 4), packed].concat()
         };
-        self.cpus.iter().map(cpu).collect()
+        let cpu = |(cpu, pages): (usize, &Vec<_>)| {
+            file.resize(file.len().next_multiple_of(PAGE), 0);
+            let (start, is_open) = (file.len(), self.is_unfinished && cpu == 1);
+            if self.is_compressed && !pages.is_empty() {
+                file.extend(self.number(if is_open { 0 } else { pages.len() as u64 }, 4));
+            }
+            file.extend(pages.iter().flat_map(page));
+            let place = if is_open { [0, 0] } else { [start, file.len() - start] };
+            place.map(|it| self.number(it as u64, 8)).concat()
+        };
+        self.cpus.iter().enumerate().map(cpu).collect()
     }
 
     pub(super) fn finish(&self) -> Vec<u8> {
@@ -238,12 +254,13 @@ impl TraceWriter {
             return file;
         }
 
-        file.extend(b"none\0\0");
+        file.extend(if self.is_compressed { b"zstd\0\0" } else { b"none\0\0" });
         let mut link = file.len();
         file.extend([0; 8]);
         let section = |file: &mut Vec<u8>, id, body: Vec<u8>| {
             let offset = self.number(file.len() as u64, 8);
-            file.extend([self.number(id, 2), vec![0; 6], self.sized(8, body)].concat());
+            let flags = self.number((self.is_compressed && id == 3).into(), 2);
+            file.extend([self.number(id, 2), flags, vec![0; 4], self.sized(8, body)].concat());
             offset
         };
         let mut chain = |file: &mut Vec<u8>, options: Vec<u8>| {
@@ -252,16 +269,23 @@ impl TraceWriter {
             link = file.len() - 8;
         };
         let btf = Some((23, self.btf.clone())).filter(|_| !self.btf.is_empty());
-        for (id, part) in self.parts().into_iter().chain(btf) {
+        let modules = self.earlier_boot.map(|(_, modules)| (25, modules.into()));
+        let instance = self.earlier_boot.map_or("", |(info, _)| {
+            options.extend(option(24, format!("kept:{info}\0").into()));
+            "kept"
+        });
+        for (id, part) in self.parts().into_iter().chain(btf).chain(modules) {
             options.extend(option(id, section(&mut file, id, part)));
         }
         chain(&mut file, options);
         let buffer = section(&mut file, 3, Vec::new());
         let places = self.append_pages(&mut file).into_iter().zip(0..);
         let cpus = places.flat_map(|(place, cpu)| [self.number(cpu, 4), place].concat()).collect();
-        let body =
-            [buffer, b"\0local\0".into(), self.number(PAGE as u64, 4), self.number(2, 4), cpus];
-        chain(&mut file, option(3, body.concat()));
+        let names = format!("{instance}\0{}\0", self.clock).into();
+        let body = [buffer, names, self.number(PAGE as u64, 4), self.number(2, 4), cpus];
+        if !self.is_unfinished {
+            chain(&mut file, option(3, body.concat()));
+        }
         file
     }
 

@@ -1,100 +1,27 @@
 //! Turns the records of a trace.dat into events, pairing each return with its call.
 
 use std::io;
-use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 
-use heatline_base::{FxHashMap, FxHashSet};
+use heatline_base::FxHashSet;
 use heatline_trace_dat::{Common, Format, ReadAt, Record, Records, Style, TraceDat, Warning};
 
 use super::event::{Call, Entered, Frame, Phase, Return, TraceEvent};
 use super::filter::Judge;
 use super::functions::Functions;
 use super::roles::{CallFields, Role, roles};
+use super::tasks::{Task, Tasks};
 use super::{Gaps, Trace, Visit, Walked};
-
-pub(super) struct OpenFile(pub(super) std::fs::File);
-
-impl ReadAt for OpenFile {
-    fn read_at(&self, offset: u64, buffer: &mut [u8]) -> usize {
-        let mut filled = 0;
-        while filled < buffer.len()
-            && let Ok(length @ 1..) = self.0.read_at(&mut buffer[filled..], offset + filled as u64)
-        {
-            filled += length;
-        }
-        filled
-    }
-}
 
 /// The kernel keeps 50 frames for a task, or as many as fit in a page.
 const DEPTH_LIMIT: usize = 1024;
-
-/// An instance, and a thread or a CPU's idle task.
-type TaskKey = (usize, i32, u32);
-
-#[derive(Default)]
-struct Task {
-    comm: String,
-    stack: Vec<Frame>,
-}
-
-/// Tasks change seldom from one event to the next, so the current one is kept out of the map.
-struct Tasks {
-    names: FxHashMap<i32, String>,
-    key: Option<TaskKey>,
-    current: Task,
-    stacks: FxHashMap<TaskKey, Vec<Frame>>,
-}
-
-impl Tasks {
-    #[inline]
-    fn select(&mut self, record: &Record<'_>, tid: i32) {
-        let key = (record.instance, tid, if tid == 0 { record.cpu } else { 0 });
-        if self.key != Some(key) {
-            self.switch_to(key);
-        }
-    }
-
-    fn switch_to(&mut self, key: TaskKey) {
-        if let Some(last) = self.key.replace(key)
-            && !self.current.stack.is_empty()
-        {
-            self.stacks.insert(last, std::mem::take(&mut self.current.stack));
-        }
-        if let Some(stack) = self.stacks.remove(&key) {
-            self.current.stack = stack;
-        }
-        let name = if key.1 == 0 {
-            "<idle>"
-        } else {
-            self.names.get(&key.1).map_or("<...>", String::as_str)
-        };
-        name.clone_into(&mut self.current.comm);
-    }
-
-    fn learn(&mut self, tid: i32, name: &[u8]) {
-        if tid != 0 && !self.names.contains_key(&tid) {
-            let name = self.names.entry(tid).or_insert(String::from_utf8_lossy(name).into());
-            if self.key.is_some_and(|key| key.1 == tid) {
-                self.current.comm.clone_from(name);
-            }
-        }
-    }
-
-    /// Any task may have run on the CPU that lost events, so no open call can be trusted.
-    fn forget_calls(&mut self, instance: usize) {
-        self.stacks.retain(|key, _| key.0 != instance);
-        self.current.stack.clear();
-    }
-}
 
 struct Walk<'a, 'v> {
     trace: &'a Trace,
     roles: &'a [Option<(&'a Format, Role<'a>)>],
     functions: Functions<'a>,
     judge: Judge<'a>,
-    tasks: Tasks,
+    tasks: Tasks<'a>,
     gaps: Gaps,
     has_arguments: bool,
     visit: &'a mut Visit<'v>,
@@ -108,13 +35,12 @@ pub(super) fn walk(
     visit: &mut Visit<'_>,
 ) -> Walked {
     let mut records = dat.records(file.clone());
-    let (key, current, stacks) = Default::default();
     let mut walk = Walk {
         trace,
         roles: &roles(&dat.kernel),
         functions: Functions::new(&dat.kernel, &trace.types, &trace.convention),
         judge,
-        tasks: Tasks { names: dat.kernel.task_names.clone(), key, current, stacks },
+        tasks: Tasks::new(dat),
         gaps: Gaps::default(),
         has_arguments: false,
         visit,
@@ -148,10 +74,9 @@ impl<'a> Walk<'a, '_> {
     /// Returns whether there was a record.
     #[inline(always)]
     fn step(&mut self, records: &mut Records) -> io::Result<bool> {
-        let kernel = self.trace.kernel();
         let Some(record) = records.peek() else { return Ok(false) };
         let Record { instance, cpu, time, lost, data } = record;
-        let Some(common) = Common::read(data, kernel.layout.endian) else {
+        let Some(common) = Common::read(data, self.tasks.boot.kernel.layout.endian) else {
             records.advance(instance);
             return Ok(true);
         };
@@ -163,7 +88,7 @@ impl<'a> Walk<'a, '_> {
         let role = self.role(common);
         let format = role.map(|(format, _)| *format);
         let head = TraceEvent {
-            kernel,
+            kernel: self.tasks.boot.kernel,
             instance,
             cpu,
             time,
@@ -218,7 +143,7 @@ impl<'a> Walk<'a, '_> {
         let stack = &mut self.tasks.current.stack;
         let shallower = stack.iter().rposition(|open| open.depth < depth || phase == Phase::Hit);
         stack.truncate(shallower.map_or(0, |at| at + 1).min(DEPTH_LIMIT));
-        stack.push_mut(Frame::new(self.functions.at(address), depth))
+        stack.push_mut(Frame::new(self.functions.at(self.tasks.boot, address), depth))
     }
 
     /// Consumes the entry's record, and the exit's too if that comes straight after it.

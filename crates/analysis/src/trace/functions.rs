@@ -92,18 +92,25 @@ impl Function {
 }
 
 pub(super) struct Functions<'a> {
-    kernel: &'a Kernel,
     types: &'a Types,
     convention: &'a Convention,
     loaded_modules: BTreeSet<String>,
-    ids: FxHashMap<u64, Id<Function>>,
+    /// By the boot's number and the address.
+    ids: FxHashMap<(usize, u64), Id<Function>>,
     pub(super) all: Vec<Function>,
     /// The modules whose functions were met and whose BTF is not at hand. `None` is the kernel.
     pub(super) untyped: BTreeSet<Option<String>>,
 }
 
+/// A run of the kernel, within which addresses and thread ids keep their meaning.
+#[derive(Clone, Copy)]
+pub(super) struct Boot<'a> {
+    pub(super) number: usize,
+    pub(super) kernel: &'a Kernel,
+}
+
 impl<'a> Functions<'a> {
-    pub(super) fn new(kernel: &'a Kernel, types: &'a Types, convention: &'a Convention) -> Self {
+    pub(super) fn new(kernel: &Kernel, types: &'a Types, convention: &'a Convention) -> Self {
         let (ids, all, untyped) = Default::default();
         let text = if types.modules.is_empty() { &[][..] } else { kernel.symbols.text() };
         let names = text
@@ -111,18 +118,18 @@ impl<'a> Functions<'a> {
             .skip(1)
             .filter_map(|it| it.split(|&byte| byte == b']').next());
         let loaded_modules = names.map(|name| String::from_utf8_lossy(name).into_owned()).collect();
-        Functions { kernel, types, convention, loaded_modules, ids, all, untyped }
+        Functions { types, convention, loaded_modules, ids, all, untyped }
     }
 
     #[inline]
-    pub(super) fn at(&mut self, address: u64) -> Id<Function> {
-        self.ids.get(&address).copied().unwrap_or_else(|| self.add(address))
+    pub(super) fn at(&mut self, boot: Boot<'_>, address: u64) -> Id<Function> {
+        self.ids.get(&(boot.number, address)).copied().unwrap_or_else(|| self.add(boot, address))
     }
 
     #[cold]
-    fn add(&mut self, address: u64) -> Id<Function> {
+    fn add(&mut self, boot: Boot<'_>, address: u64) -> Id<Function> {
         let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
-        let (name, module) = match self.kernel.symbols.at(address) {
+        let (name, module) = match boot.kernel.symbols.at(address) {
             Some(Symbol { name, module, .. }) => (Some(text(name)), module.map(text)),
             None => (None, None),
         };
@@ -134,7 +141,7 @@ impl<'a> Functions<'a> {
         let signature = prototype.map(|it| self.convention.signature(it));
         let id = Id::new(self.all.len());
         self.all.push(Function { id, name, module, address, signature });
-        self.ids.insert(address, id);
+        self.ids.insert((boot.number, address), id);
         id
     }
 }

@@ -13,20 +13,21 @@ mod profile;
 mod roles;
 mod signature;
 mod table;
+mod tasks;
 mod value;
 
 use std::cell::RefCell;
 use std::io;
+use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 pub use heatline_trace_dat::{Common, Field, FieldKind, Format, Lost, Style, digits};
-use heatline_trace_dat::{Kernel, ReadAt, Symbols, TraceDat};
+use heatline_trace_dat::{Kernel, ReadAt, TraceDat};
 
 pub use self::event::{Call, Frame, Phase, Return, TraceEvent};
 use self::filter::{Judge, Sieve};
 pub use self::filter::{Question, parse_duration};
-use self::ftrace::OpenFile;
 pub use self::functions::Function;
 use self::functions::Types;
 use self::perf::PerfTrace;
@@ -61,6 +62,20 @@ pub struct Trace {
 enum Source {
     Ftrace(Box<TraceDat>, Arc<dyn ReadAt>),
     Perf(Box<PerfTrace>),
+}
+
+struct OpenFile(std::fs::File);
+
+impl ReadAt for OpenFile {
+    fn read_at(&self, offset: u64, buffer: &mut [u8]) -> usize {
+        let mut filled = 0;
+        while filled < buffer.len()
+            && let Ok(length @ 1..) = self.0.read_at(&mut buffer[filled..], offset + filled as u64)
+        {
+            filled += length;
+        }
+        filled
+    }
 }
 
 /// Which tool made a trace, and what that tool prints around its events.
@@ -133,7 +148,7 @@ impl Trace {
         let path = file.path(db);
         let mut dat = TraceDat::parse(&bytes).map_err(|error| Error::in_file(path, error))?;
         if let Some(path) = &config(db).kallsyms {
-            dat.kernel.symbols = Symbols::new(recording::contents(db, files::file(db, path))?);
+            dat.replace_symbols(&recording::contents(db, files::file(db, path))?);
         }
         let types = btf.map(|paths| Types::load(db, dat.btf.as_ref(), paths, &mut warnings));
         let types = types.transpose()?.unwrap_or_default();

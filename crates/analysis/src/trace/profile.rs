@@ -30,7 +30,7 @@ pub(crate) fn read_profile(
 
     // A location's number is that of its function, which saves a lookup for every frame.
     let location = |function: Id<Function>| Id::<Location>::new(function.index());
-    let mut threads = FxHashMap::default();
+    let (mut threads, mut instance) = (FxHashMap::default(), 0);
     let (mut callers, mut stacks) =
         (Vec::new(), FxHashMap::<Box<[Id<Location>]>, Id<Stack>>::default());
     let walked = trace.for_each_return(db, |at, call, _| {
@@ -42,6 +42,7 @@ pub(crate) fn read_profile(
                 profile.stacks.intern(Stack { callers: callers[..].into(), end: StackEnd::Root });
             *stacks.entry(callers[..].into()).or_insert(stack)
         });
+        instance = at.instance;
         let tid = at.common.tid;
         let thread = *(threads.entry(tid))
             .or_insert_with(|| profile.threads.intern(Thread::new(tid, tid, at.comm.to_owned())));
@@ -59,7 +60,12 @@ pub(crate) fn read_profile(
         return Err(Error::in_file(file.path(db), NO_CALLS));
     }
 
-    let symbols = &trace.kernel().symbols;
+    let (symbols, release) = match &trace.source {
+        Source::Ftrace(dat, _) => {
+            (&dat.kernel_of(instance).symbols, dat.release().map(String::from))
+        }
+        Source::Perf(perf) => (&perf.kernel.symbols, None),
+    };
     let in_core = walked.functions.iter().filter(|it| it.module.is_none());
     let anchor = ["_stext", "_text"]
         .into_iter()
@@ -79,10 +85,6 @@ pub(crate) fn read_profile(
     }
     profile.warnings = walked.warnings;
 
-    let release = match &trace.source {
-        Source::Ftrace(dat, _) => dat.release().map(String::from),
-        Source::Perf(_) => None,
-    };
     let machine = Machine { kernel_release: release, kernel_anchor: anchor, ..Machine::default() };
     let mut origin = Origin::new(db, file, machine);
     origin.kernel_symbols =

@@ -1,225 +1,120 @@
-//! One CPU's pages, fetched and decompressed a block at a time.
+//! One CPU's data, divided into blocks that can be fetched independently.
 
-use std::sync::Arc;
-use std::sync::mpsc::{Receiver, Sender, channel};
+use std::collections::VecDeque;
+use std::rc::Rc;
+use std::sync::mpsc::Receiver;
 
-use heatline_base::{Bytes, Cursor, Endian};
+use heatline_base::Cursor;
 
+use super::codec::Codec;
+use super::fetch::{Block, Extent, Fetcher, Flaw};
 use super::{CpuData, Instance};
-use crate::{Error, Warning};
-
-/// The bytes of a trace. Events are copied out through this rather than read from a map, whose
-/// pages would all stay in the process's memory.
-pub trait ReadAt: Send + Sync {
-    /// Returns how much of `buffer` was filled, which is all of it unless the file ends.
-    fn read_at(&self, offset: u64, buffer: &mut [u8]) -> usize;
-}
-
-impl ReadAt for Bytes {
-    fn read_at(&self, offset: u64, buffer: &mut [u8]) -> usize {
-        let rest = Cursor::new(self, Endian::Little).at(offset).unwrap_or_default().rest();
-        let length = rest.len().min(buffer.len());
-        buffer[..length].copy_from_slice(&rest[..length]);
-        length
-    }
-}
-
-#[derive(Clone, Copy, Debug)]
-pub(super) enum Codec {
-    Zstd,
-    Zlib,
-}
-
-impl Codec {
-    pub(super) fn named(name: &[u8]) -> Result<Option<Codec>, Error> {
-        match name {
-            b"none" => Ok(None),
-            b"zstd" => Ok(Some(Codec::Zstd)),
-            b"zlib" => Ok(Some(Codec::Zlib)),
-            _ => {
-                Err(Error::Compression(String::from_utf8_lossy(&name[..name.len().min(16)]).into()))
-            }
-        }
-    }
-}
-
-/// No chunk or section may unpack to more than this.
-const UNPACKED_LIMIT: usize = 256 << 20;
-
-pub(super) enum Inflater {
-    Zstd(zstd::zstd_safe::DCtx<'static>),
-    Zlib(flate2::Decompress),
-}
-
-impl Inflater {
-    pub(super) fn new(codec: Codec) -> Inflater {
-        match codec {
-            Codec::Zstd => Inflater::Zstd(zstd::zstd_safe::DCtx::create()),
-            Codec::Zlib => Inflater::Zlib(flate2::Decompress::new(true)),
-        }
-    }
-
-    /// Appends the contents of the next chunk, which starts with its packed and unpacked sizes.
-    pub(super) fn chunk(&mut self, rest: &mut Cursor<'_>, out: &mut Vec<u8>) -> Option<()> {
-        let (packed, size) = (rest.u32()?, rest.u32()? as usize);
-        let (packed, start) = (rest.bytes(packed.into())?, out.len());
-        out.reserve(Some(size).filter(|size| start + size <= UNPACKED_LIMIT)?);
-        let is_whole = match self {
-            Inflater::Zstd(context) => {
-                let mut end = std::io::Cursor::new(&mut *out);
-                end.set_position(start as u64);
-                context.decompress(&mut end, packed).is_ok()
-            }
-            Inflater::Zlib(stream) => {
-                stream.reset(true);
-                let status = stream.decompress_vec(packed, out, flate2::FlushDecompress::Finish);
-                matches!(status, Ok(flate2::Status::StreamEnd))
-            }
-        } && out.len() == start + size;
-        out.truncate(if is_whole { start + size } else { start });
-        is_whole.then_some(())
-    }
-}
 
 pub(super) struct Blocks {
-    file: Arc<dyn ReadAt>,
-    endian: Endian,
-    cpu: u32,
+    fetcher: Rc<Fetcher>,
+    page_size: usize,
+    codec: Option<Codec>,
     offset: u64,
     end: u64,
     block_size: usize,
-    inflater: Option<Inflater>,
+    chunk_limit: usize,
     /// Unknown until their number is read.
     chunks_left: Option<u32>,
-    packed: Vec<u8>,
-}
-
-/// Whole pages, but for the last of a file that is cut short. Empty at the end.
-#[derive(Default)]
-pub(super) struct Block {
-    pub(super) pages: Vec<u8>,
-    pub(super) warning: Option<Warning>,
+    ordered: VecDeque<Receiver<Block>>,
+    /// Why no more can be ordered, if that is not the end of the data.
+    flaw: Option<Flaw>,
 }
 
 impl Blocks {
+    /// `lanes` CPUs are read at once, and share the memory.
     pub(super) fn new(
-        file: Arc<dyn ReadAt>,
-        endian: Endian,
+        fetcher: Rc<Fetcher>,
         instance: &Instance,
         data: CpuData,
-        size: usize,
+        lanes: usize,
     ) -> Blocks {
-        Blocks {
-            file,
-            endian,
-            cpu: data.cpu,
+        let page_size = instance.page_size as usize;
+        let mut blocks = Blocks {
+            fetcher,
+            page_size,
+            codec: instance.codec,
             offset: data.offset,
             end: data.offset.saturating_add(data.size),
-            block_size: size.next_multiple_of(instance.page_size as usize),
-            inflater: instance.codec.map(Inflater::new),
+            block_size: ((4 << 20) / lanes).clamp(1, 160 << 10).next_multiple_of(page_size),
+            // trace-cmd packs ten pages at a time.
+            chunk_limit: ((64 << 20) / lanes).max(16 * page_size),
             chunks_left: None,
-            packed: Vec::new(),
-        }
-    }
-
-    fn fill(&mut self, block: &mut Block) {
-        block.warning = None;
-        if self.inflater.is_some() {
-            block.pages.clear();
-            while block.pages.len() < self.block_size && self.chunks_left != Some(0) {
-                if self.inflate_next(block).is_none() {
-                    block.warning = Some(Warning::CutShort);
-                    self.chunks_left = Some(0);
-                }
-            }
-            return;
-        }
-        let wanted = (self.end - self.offset).min(self.block_size as u64) as usize;
-        block.pages.resize(wanted, 0);
-        let length = self.file.read_at(self.offset, &mut block.pages);
-        block.pages.truncate(length);
-        self.offset += length as u64;
-        if length < wanted {
-            (block.warning, self.offset) = (Some(Warning::CutShort), self.end);
-        }
-    }
-
-    /// `None` if the file ends first.
-    fn inflate_next(&mut self, block: &mut Block) -> Option<()> {
-        let first_word = self.read(4)?.u32()?;
-        let Some(left) = self.chunks_left else {
-            (self.chunks_left, self.offset) = (Some(first_word), self.offset + 4);
-            return Some(());
+            ordered: VecDeque::new(),
+            flaw: None,
         };
-        let length = Some(8 + first_word as usize)
-            .filter(|&it| it <= UNPACKED_LIMIT && self.offset < self.end)?;
-        self.read(length)?;
-        (self.chunks_left, self.offset) = (Some(left - 1), self.offset + length as u64);
-        let mut chunk = Cursor::new(&self.packed[..length], self.endian);
-        if self.inflater.as_mut()?.chunk(&mut chunk, &mut block.pages).is_none() {
-            block.warning = Some(Warning::DamagedData(self.cpu));
+        // With few CPUs, one block each would leave helpers without work.
+        (0..8usize.div_ceil(lanes)).for_each(|_| blocks.order(Vec::new()));
+        blocks
+    }
+
+    /// `spare` is the last block's memory.
+    pub(super) fn next(&mut self, spare: Vec<u8>) -> Option<Block> {
+        self.order(spare);
+        match self.ordered.pop_front() {
+            Some(ordered) => Some(self.fetcher.collect(ordered)),
+            None => self.flaw.take().map(|flaw| Block { pages: Vec::new(), flaw: Some(flaw) }),
         }
-        Some(())
     }
 
-    fn read(&mut self, length: usize) -> Option<Cursor<'_>> {
-        self.packed.resize(self.packed.len().max(length), 0);
-        let buffer = &mut self.packed[..length];
-        (self.file.read_at(self.offset, buffer) == length).then(|| Cursor::new(buffer, self.endian))
+    fn order(&mut self, spare: Vec<u8>) {
+        let &mut Blocks { offset, page_size, codec, .. } = self;
+        let mut extent = Extent { offset, length: 0, page_size, codec };
+        let divided = match codec {
+            Some(_) => self.take_chunks(&mut extent),
+            None => self.take_pages(&mut extent),
+        };
+        self.offset = extent.offset.saturating_add(extent.length as u64);
+        if let Err(flaw) = divided {
+            (self.flaw, self.end, self.chunks_left) = (Some(flaw), 0, Some(0));
+        }
+        if extent.length > 0 {
+            self.ordered.push_back(self.fetcher.order(extent, spare));
+        }
     }
-}
 
-type Loan = (Box<Blocks>, Block);
+    fn take_pages(&self, extent: &mut Extent) -> Result<(), Flaw> {
+        let length = self.end.saturating_sub(self.offset).min(self.block_size as u64);
+        if length > 0 && self.fetcher.file.read_at(self.offset, &mut [0]) == 0 {
+            return Err(Flaw::Cut);
+        }
+        extent.length = length as usize;
+        Ok(())
+    }
 
-/// A thread that fills each CPU's next block while the current one is being printed. It ends when
-/// the last handle is dropped.
-#[derive(Clone)]
-pub(super) struct Worker(Sender<(Loan, Sender<Loan>)>);
-
-impl Worker {
-    pub(super) fn start() -> Option<Worker> {
-        let (jobs, queue) = channel::<(Loan, Sender<Loan>)>();
-        let work = move || {
-            for ((mut blocks, mut block), reply) in queue {
-                blocks.fill(&mut block);
-                // The reader may have seen enough.
-                let _ = reply.send((blocks, block));
+    fn take_chunks(&mut self, extent: &mut Extent) -> Result<(), Flaw> {
+        let mut left = match self.chunks_left {
+            Some(left) => left,
+            None => {
+                let (count, _) = self.words_at(extent.offset)?;
+                extent.offset += 4;
+                // The number is filled in last, so a writer that was stopped leaves zero.
+                if count == 0 && extent.offset + 8 < self.end { u32::MAX } else { count }
             }
         };
-        std::thread::Builder::new().spawn(work).ok().map(|_| Worker(jobs))
-    }
-
-    fn lend(&self, loan: Loan) -> Receiver<Loan> {
-        let (reply, filled) = channel();
-        // If the thread has died, receiving says so.
-        let _ = self.0.send((loan, reply));
-        filled
-    }
-}
-
-pub(super) enum Supply {
-    Direct(Box<Blocks>),
-    Ahead(Worker, Receiver<Loan>),
-}
-
-impl Supply {
-    pub(super) fn new(blocks: Blocks, worker: Option<&Worker>) -> Supply {
-        match worker {
-            Some(worker) => {
-                Supply::Ahead(worker.clone(), worker.lend((blocks.into(), Block::default())))
+        let mut unpacked = 0;
+        while left > 0 && unpacked.max(extent.length) < self.block_size {
+            let offset = extent.offset + extent.length as u64;
+            let (packed, size) = self.words_at(offset)?;
+            if offset >= self.end || size == 0 || packed.max(size) as usize > self.chunk_limit {
+                return Err(Flaw::Damaged);
             }
-            None => Supply::Direct(blocks.into()),
+            extent.length += 8 + packed as usize;
+            unpacked += size as usize;
+            left -= 1;
         }
+        self.chunks_left = Some(left);
+        Ok(())
     }
 
-    /// Replaces `block` with the next one.
-    pub(super) fn refill(&mut self, block: &mut Block) {
-        match self {
-            Supply::Direct(blocks) => blocks.fill(block),
-            Supply::Ahead(worker, filled) => {
-                let (blocks, next) = filled.recv().expect("the decompressing thread is running");
-                *filled = worker.lend((blocks, std::mem::replace(block, next)));
-            }
-        }
+    fn words_at(&self, offset: u64) -> Result<(u32, u32), Flaw> {
+        let mut bytes = [0; 8];
+        let length = self.fetcher.file.read_at(offset, &mut bytes);
+        let mut words = Cursor::new(&bytes[..length], self.fetcher.endian);
+        words.u32().zip(words.u32()).ok_or(Flaw::Cut)
     }
 }

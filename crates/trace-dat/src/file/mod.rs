@@ -1,6 +1,8 @@
 //! The container: what all versions have in common.
 
 mod blocks;
+mod codec;
+mod fetch;
 mod options;
 mod pages;
 mod records;
@@ -10,14 +12,18 @@ mod version7;
 
 use heatline_base::{Bytes, Cursor, Endian};
 
-use self::blocks::Codec;
-pub use self::blocks::ReadAt;
+use self::codec::Codec;
+pub use self::fetch::ReadAt;
 use self::options::Options;
 pub use self::pages::Lost;
 pub use self::records::{Record, Records};
-use crate::{Error, Kernel, Layout, Warning};
+use crate::{Error, Kernel, Layout, Symbols, Warning};
 
 pub const MAGIC: &[u8] = b"\x17\x08\x44tracing";
+
+const INSTANCE_LIMIT: usize = 256;
+/// In bytes, of one page for each CPU of each instance. All of them are read at once.
+const OPEN_PAGES_LIMIT: u64 = 64 << 20;
 
 #[derive(Debug)]
 pub struct TraceDat {
@@ -33,13 +39,21 @@ pub struct TraceDat {
 }
 
 /// A set of ring buffers, one for each CPU.
-#[derive(Clone, Debug, Default)]
+#[derive(Debug, Default)]
 pub struct Instance {
     pub name: String,
+    /// For a persistent buffer whose events are from before the last reboot.
+    pub earlier_kernel: Option<Kernel>,
     clock: Option<String>,
     page_size: u32,
     codec: Option<Codec>,
     cpus: Vec<CpuData>,
+}
+
+impl Instance {
+    fn busy_cpus(&self) -> impl Iterator<Item = CpuData> {
+        self.cpus.iter().copied().filter(|data| data.size > 0)
+    }
 }
 
 /// Where one CPU's pages are in the file.
@@ -61,12 +75,31 @@ impl TraceDat {
         if !trace.instances.iter().all(|it| it.cpus.is_empty() || is_page_size(it.page_size)) {
             return Err(Error::Damaged("page size"));
         }
+        let pages =
+            |it: &Instance| it.busy_cpus().count() as u64 * u64::from(it.page_size.max(4096));
+        if trace.instances.len() > INSTANCE_LIMIT
+            || trace.instances.iter().map(pages).sum::<u64>() > OPEN_PAGES_LIMIT
+        {
+            return Err(Error::TooManyBuffers);
+        }
         if trace.instances.iter().all(|it| !it.name.is_empty()) {
             trace.instances.push(Instance::default());
         }
         trace.instances.sort_by_key(|it| !it.name.is_empty());
         trace.warnings.extend(trace.options.has_host_offsets.then_some(Warning::GuestClock));
         Ok(trace)
+    }
+
+    /// What the addresses and thread ids in an instance's events refer to.
+    #[inline]
+    pub fn kernel_of(&self, instance: usize) -> &Kernel {
+        self.instances[instance].earlier_kernel.as_ref().unwrap_or(&self.kernel)
+    }
+
+    /// Puts the symbols of the traced boot in place of the recorded ones.
+    pub fn replace_symbols(&mut self, text: &Bytes) {
+        let earlier = self.instances.iter_mut().filter_map(|it| it.earlier_kernel.as_mut());
+        earlier.chain([&mut self.kernel]).for_each(|it| it.symbols = Symbols::new(text.clone()));
     }
 
     pub fn cpu_count(&self) -> u32 {
@@ -88,7 +121,10 @@ impl TraceDat {
     pub fn counts_nanoseconds(&self, instance: &Instance) -> bool {
         let clock = instance.clock.as_ref().or(self.options.clock.as_ref());
         self.options.scale.is_some()
-            || !matches!(clock.map(String::as_str), Some("counter" | "x86-tsc" | "ppc-tb"))
+            || !matches!(
+                clock.map(String::as_str),
+                Some("counter" | "uptime" | "x86-tsc" | "ppc-tb")
+            )
     }
 }
 

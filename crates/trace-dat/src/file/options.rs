@@ -1,6 +1,6 @@
 //! The options that mean the same in every version.
 
-use heatline_base::{Cursor, text_until_nul};
+use heatline_base::{Cursor, FxHashMap, text_until_nul};
 
 pub(super) mod id {
     pub(in crate::file) const DONE: u16 = 0;
@@ -21,6 +21,8 @@ pub(super) mod id {
     pub(in crate::file) const TASK_NAMES: u16 = 21;
     pub(in crate::file) const LATENCY_TEXT: u16 = 22;
     pub(in crate::file) const BTF: u16 = 23;
+    pub(in crate::file) const EARLIER_BOOT: u16 = 24;
+    pub(in crate::file) const MODULES: u16 = 25;
 }
 
 #[derive(Debug, Default)]
@@ -34,6 +36,8 @@ pub(super) struct Options {
     pub(super) scale: Option<(u32, u32)>,
     pub(super) time_offset: i64,
     pub(super) has_host_offsets: bool,
+    /// The `last_boot_info` file of each persistent instance, by its name.
+    pub(super) earlier_boots: FxHashMap<String, String>,
 }
 
 impl Options {
@@ -53,6 +57,10 @@ impl Options {
             id::UNAME => self.uname = Some(text.into()),
             id::CPU_COUNT => self.cpu_count = body.u32(),
             id::HOST_OFFSETS => self.has_host_offsets = true,
+            id::EARLIER_BOOT => {
+                let (instance, info) = text.split_once(':')?;
+                self.earlier_boots.insert(instance.into(), info.into());
+            }
             id::TSC_SCALE => {
                 self.scale = Some((body.u32()?, body.u32()?)).filter(|it| it.0 > 0 && it.1 < 64)
             }

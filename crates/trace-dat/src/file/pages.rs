@@ -4,7 +4,8 @@ use std::ops::Range;
 
 use heatline_base::{Cursor, Endian};
 
-use super::blocks::{Block, Supply};
+use super::blocks::Blocks;
+use super::fetch::{Block, Flaw};
 use crate::{Integer, Layout, Warning};
 
 /// Events that were overwritten before they could be read.
@@ -24,7 +25,7 @@ pub(super) struct Lane {
     pub(super) warnings: Vec<Warning>,
     layout: Layout,
     page_size: usize,
-    supply: Supply,
+    blocks: Blocks,
     block: Block,
     data: Range<usize>,
     /// What is left of the current page.
@@ -38,7 +39,7 @@ const TIME_STAMP: u32 = 31;
 const DELTA_BITS: u32 = 27;
 
 impl Lane {
-    pub(super) fn new(cpu: u32, layout: Layout, page_size: usize, supply: Supply) -> Lane {
+    pub(super) fn new(cpu: u32, layout: Layout, page_size: usize, blocks: Blocks) -> Lane {
         let (time, lost, warnings, block, data, unread, next_page) = Default::default();
         Lane {
             cpu,
@@ -47,7 +48,7 @@ impl Lane {
             warnings,
             layout,
             page_size,
-            supply,
+            blocks,
             block,
             data,
             unread,
@@ -111,15 +112,14 @@ impl Lane {
     }
 
     fn turn_page(&mut self) -> bool {
-        if self.next_page >= self.block.pages.len() {
-            self.supply.refill(&mut self.block);
-            self.next_page = 0;
-            if let Some(warning) = self.block.warning.take() {
-                self.warn(warning);
+        while self.next_page >= self.block.pages.len() {
+            if let Some(flaw) = self.block.flaw.take() {
+                self.skip(flaw);
             }
-            if self.block.pages.is_empty() {
+            let Some(block) = self.blocks.next(std::mem::take(&mut self.block.pages)) else {
                 return false;
-            }
+            };
+            (self.block, self.next_page) = (block, 0);
         }
         let start = self.next_page;
         self.next_page += self.page_size;
@@ -146,16 +146,19 @@ impl Lane {
         Some(())
     }
 
-    #[cold]
     fn abandon_page(&mut self) {
-        let is_cut = self.next_page > self.block.pages.len();
-        self.warn(if is_cut { Warning::CutShort } else { Warning::DamagedData(self.cpu) });
-        (self.unread, self.lost) = (0..0, Some(Lost { count: None }));
+        self.skip(if self.next_page > self.block.pages.len() { Flaw::Cut } else { Flaw::Damaged });
     }
 
-    fn warn(&mut self, warning: Warning) {
+    #[cold]
+    fn skip(&mut self, flaw: Flaw) {
+        let warning = match flaw {
+            Flaw::Cut => Warning::CutShort,
+            Flaw::Damaged => Warning::DamagedData(self.cpu),
+        };
         if !self.warnings.contains(&warning) {
             self.warnings.push(warning);
         }
+        (self.unread, self.lost) = (0..0, Some(Lost { count: None }));
     }
 }

@@ -3,11 +3,15 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::collections::binary_heap::PeekMut;
+use std::rc::Rc;
 use std::sync::Arc;
 
-use super::blocks::{Blocks, Supply, Worker};
+use heatline_base::parallel;
+
+use super::blocks::Blocks;
+use super::fetch::Fetcher;
 use super::pages::Lane;
-use super::{Instance, Lost, ReadAt, TraceDat};
+use super::{CpuData, Instance, Lost, ReadAt, TraceDat};
 use crate::Warning;
 
 #[derive(Clone, Copy, Debug)]
@@ -20,7 +24,7 @@ pub struct Record<'a> {
     pub data: &'a [u8],
 }
 
-/// A stream that holds two blocks for each CPU, however long the trace is.
+/// A stream that holds a few blocks for each CPU, however long the trace is.
 pub struct Records {
     instances: Vec<Merge>,
     scale: Option<(u32, u32)>,
@@ -36,20 +40,18 @@ struct Merge {
 impl TraceDat {
     /// `file` has the same contents as the bytes that were parsed.
     pub fn records(&self, file: Arc<dyn ReadAt>) -> Records {
-        let all = || self.instances.iter().flat_map(|instance| &instance.cpus);
-        let block_size = ((4 << 20) / all().count().max(1)).clamp(1, 256 << 10);
-        let is_long = all().any(|data| data.size > 1 << 18) && heatline_base::parallel::width() > 1;
-        let worker = is_long.then(Worker::start).flatten();
-        let layout = self.kernel.layout;
+        let all = || self.instances.iter().flat_map(Instance::busy_cpus);
+        let (layout, count) = (self.kernel.layout, all().count());
+        let is_long = all().any(|data| data.size > 1 << 18);
+        // One reader cannot keep more than three busy.
+        let helpers = if is_long { (parallel::width() - 1).min(3) } else { 0 };
+        let fetcher = Rc::new(Fetcher::new(file, layout.endian, helpers));
         let merge = |instance: &Instance| {
-            let mut lanes: Vec<Lane> = (instance.cpus.iter().filter(|data| data.size > 0))
-                .map(|&data| {
-                    let blocks =
-                        Blocks::new(file.clone(), layout.endian, instance, data, block_size);
-                    let supply = Supply::new(blocks, worker.as_ref());
-                    Lane::new(data.cpu, layout, instance.page_size as usize, supply)
-                })
-                .collect();
+            let lane = |data: CpuData| {
+                let blocks = Blocks::new(fetcher.clone(), instance, data, count);
+                Lane::new(data.cpu, layout, instance.page_size as usize, blocks)
+            };
+            let mut lanes: Vec<Lane> = instance.busy_cpus().map(lane).collect();
             let first = |(index, lane): (usize, &mut Lane)| {
                 lane.advance().then_some(Reverse((lane.time, index)))
             };

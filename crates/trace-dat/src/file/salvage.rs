@@ -1,9 +1,10 @@
-//! Finding the events in a version 7 file that is cut short. The table of where each CPU's data
-//! lies is written last, so it is the first thing to go.
+//! Finding the events in a version 7 file that is cut short or was never finished. The table of
+//! where each CPU's data lies is written last, so it is the first thing to go.
 
+use super::codec::Chunk;
 use super::options::id;
 use super::version7::{Section, Sections};
-use super::{CpuData, Instance};
+use super::{CpuData, INSTANCE_LIMIT, Instance};
 
 /// The sections from `offset` on, which follow one another without gaps.
 pub(super) fn walk(sections: &Sections<'_>, offset: u64) -> Vec<Section> {
@@ -45,9 +46,9 @@ pub(super) fn instances(
         let cpus = (starts.iter().zip(ends).zip(numbers))
             .map(|((&offset, end), cpu)| CpuData { cpu: cpu.into(), offset, size: end - offset })
             .collect();
-        Instance { name, clock: None, page_size, codec: section.codec, cpus }
+        Instance { name, page_size, codec: section.codec, cpus, ..Instance::default() }
     };
-    buffers.map(instance).collect()
+    buffers.take(INSTANCE_LIMIT + 1).map(instance).collect()
 }
 
 /// The CPUs that had any events, of which alone there is data.
@@ -65,12 +66,9 @@ fn compressed_starts(sections: &Sections<'_>, start: u64, end: u64, page: u64) -
         && let Some(mut rest) = sections.cursor(offset)
         && let Some(chunks) = rest.u32()
     {
-        starts.extend((chunks > 0).then_some(offset));
-        let skip = |_| {
-            let (packed, _size) = (rest.u32()?, rest.u32()?);
-            rest.bytes(packed.into()).map(drop)
-        };
-        if (0..chunks).try_for_each(skip).is_none() {
+        // Zero is the number of a CPU that was still being written, so it is the last.
+        starts.push(offset);
+        if chunks == 0 || (0..chunks).any(|_| Chunk::take(&mut rest).is_none()) {
             break;
         }
         offset = ((sections.file.len() - rest.rest().len()) as u64).next_multiple_of(page);

@@ -30,16 +30,35 @@ pub(super) fn read(
         let place = |cpu| Some(CpuData { cpu, offset: table.u64()?, size: table.u64()? });
         let cpus = (0..cpus).map(place).collect::<Option<_>>()?;
         let clock = sized(&mut table, 8).and_then(|list| chosen_clock(&text_until_nul(list)));
-        Some(Instance { name, clock, page_size: preamble.page_size, codec: None, cpus })
+        let end = (file.len() - table.rest().len()) as u64;
+        let page_size = preamble.page_size;
+        Some((Instance { name, clock, page_size, cpus, ..Instance::default() }, end))
     };
-    trace.instances.push(instance(String::new(), rest).ok_or(Error::Damaged("table of CPUs"))?);
+    let (mut top, table_end) =
+        instance(String::new(), rest).ok_or(Error::Damaged("table of CPUs"))?;
+    if others.iter().all(|&(offset, _)| offset == 0) {
+        adopt_unlisted_data(&mut top, table_end, file.len() as u64);
+    }
+    trace.instances.push(top);
     for (offset, name) in others {
         match Cursor::new(file, rest.endian()).at(offset).and_then(|table| instance(name, table)) {
-            Some(instance) => trace.instances.push(instance),
+            Some((instance, _)) => trace.instances.push(instance),
             None => trace.warnings = vec![Warning::CutShort],
         }
     }
     Ok(trace)
+}
+
+/// A CPU's place is filled in once its data is written, so a writer that was stopped leaves zeros.
+fn adopt_unlisted_data(instance: &mut Instance, table_end: u64, file_end: u64) {
+    let listed = instance.cpus.iter().rposition(|it| it.offset != 0).map_or(0, |last| last + 1);
+    let (listed, unlisted) = instance.cpus.split_at_mut(listed);
+    let start = listed.last().map_or(table_end, |it| it.offset.saturating_add(it.size));
+    if let Some(offset) = start.checked_next_multiple_of(instance.page_size.into())
+        && let Some(data) = unlisted.first_mut().filter(|_| offset < file_end)
+    {
+        (data.offset, data.size) = (offset, u64::MAX);
+    }
 }
 
 /// Returns the place and name of each further instance.

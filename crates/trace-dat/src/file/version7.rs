@@ -2,9 +2,9 @@
 
 use heatline_base::{Bytes, Cursor, Endian, FxHashMap, FxHashSet, parallel};
 
-use super::blocks::{Codec, Inflater};
+use super::codec::{Chunk, Codec, Inflater};
 use super::options::{Options, id};
-use super::{CpuData, Instance, Preamble, TraceDat, salvage};
+use super::{CpuData, INSTANCE_LIMIT, Instance, Preamble, TraceDat, salvage};
 use crate::kernel::sized;
 use crate::{Error, Kernel, Symbols, Warning};
 
@@ -39,7 +39,7 @@ impl Sections<'_> {
         let mut body = self.cursor(section.start)?.take(section.size)?;
         let Some(codec) = section.codec else { return Some(self.file.slice_ref(body.rest())) };
         let mut contents = Vec::new();
-        Inflater::new(codec).chunk(&mut body, &mut contents)?;
+        Inflater::new(codec).unpack(Chunk::take(&mut body)?, &mut contents)?;
         Some(contents.into())
     }
 
@@ -51,7 +51,7 @@ impl Sections<'_> {
         let place =
             |_| Some(CpuData { cpu: option.u32()?, offset: option.u64()?, size: option.u64()? });
         let cpus = (0..count).map(place).collect::<Option<_>>()?;
-        Some(Instance { name, clock, page_size, codec: section.codec, cpus })
+        Some(Instance { name, clock, page_size, codec: section.codec, cpus, earlier_kernel: None })
     }
 
     fn latency_text(&self, offset: u64) -> Option<Bytes> {
@@ -59,7 +59,7 @@ impl Sections<'_> {
         let Some(codec) = section.codec else { return self.contents(id::LATENCY_TEXT, offset) };
         let (mut body, mut text) = (self.cursor(section.start)?, Vec::new());
         let mut inflater = Inflater::new(codec);
-        (0..body.u32()?).try_for_each(|_| inflater.chunk(&mut body, &mut text))?;
+        (0..body.u32()?).try_for_each(|_| inflater.unpack(Chunk::take(&mut body)?, &mut text))?;
         Some(text.into())
     }
 }
@@ -85,8 +85,10 @@ impl Index {
                 match option {
                     id::DONE => break body.u64()?,
                     id::BUFFER => self.instances.push(sections.instance(body)?),
-                    id::PAGE_HEADER..=id::BTF => drop(self.places.insert(option, body.u64()?)),
-                    _ => drop(self.options.note(option, body)),
+                    id::PAGE_HEADER..=id::BTF | id::MODULES => {
+                        _ = self.places.insert(option, body.u64()?)
+                    }
+                    _ => _ = self.options.note(option, body),
                 }
             };
             if next == 0 {
@@ -106,8 +108,11 @@ pub(super) fn read(
     let (codec, _version, first_options) = header().ok_or(Error::Damaged("header"))?;
     let sections = Sections { file, endian: rest.endian(), codec: Codec::named(codec)? };
     let (mut index, mut warnings) = (Index::default(), Vec::new());
-    if index.follow(&sections, first_options).is_none() {
-        let found = salvage::walk(&sections, (file.len() - rest.rest().len()) as u64);
+    let is_whole = index.follow(&sections, first_options).is_some();
+    let found = salvage::walk(&sections, (file.len() - rest.rest().len()) as u64);
+    // A writer that was stopped leaves a sound index, which lacks the data that it was writing.
+    let buffers = found.iter().filter(|section| section.id == id::BUFFER).count();
+    if !is_whole || buffers > index.instances.len() {
         for section in found.iter().filter(|section| section.id != id::BUFFER) {
             index.places.entry(section.id).or_insert(section.start - 16);
         }
@@ -121,7 +126,7 @@ pub(super) fn read(
         });
     }
 
-    let Index { options, places, instances } = index;
+    let Index { options, places, mut instances } = index;
     let contents = |id| sections.contents(id, *places.get(&id)?);
     let symbols = || {
         let section = contents(id::SYMBOLS)?;
@@ -163,5 +168,10 @@ pub(super) fn read(
     let unread = parts.into_iter().filter(|(id, _, is_read)| places.contains_key(id) && !is_read);
     warnings.extend(unread.map(|(_, name, _)| Warning::BadSection(name)));
     kernel.symbols = symbols.unwrap_or_default();
+    for instance in instances.iter_mut().take(INSTANCE_LIMIT) {
+        instance.earlier_kernel = (options.earlier_boots.get(&instance.name)).and_then(|info| {
+            kernel.in_earlier_boot(info, &contents(id::MODULES).unwrap_or_default())
+        });
+    }
     Ok(TraceDat { kernel, btf, instances, latency_text, warnings, options })
 }

@@ -266,7 +266,8 @@ impl<'a> Parser<'a> {
                 "print_array" => Expression::Helper(Helper::Array, self.arguments(3)?),
                 "print_dynamic_array" => {
                     let field = self.field().filter(|_| self.eat(","))?;
-                    let size = self.expression()?;
+                    let size =
+                        self.expression().filter(|it| matches!(it, Expression::Number(_)))?;
                     let count = Expression::Binary(
                         Binary::Divide,
                         [Expression::Length(field.clone()), size.clone()].into(),

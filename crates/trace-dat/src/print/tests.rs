@@ -108,7 +108,10 @@ fn pointer_extensions() {
 fn a_format_that_cannot_be_parsed_gives_the_fields() {
     let deep = format!(r#""%d", {}1{}"#, "(".repeat(100_000), ")".repeat(100_000));
     let long = format!(r#""%d", 1{}"#, " + REC->n".repeat(100_000));
-    for source in [r#""%s", decode(REC->n)"#, r#""%d %d", 1"#, r#""open"#, &deep, &long] {
+    let doubling =
+        format!(r#""%s", {}1{}"#, "__print_dynamic_array(list, ".repeat(60), ")".repeat(60));
+    for source in [r#""%s", decode(REC->n)"#, r#""%d %d", 1"#, r#""open"#, &deep, &long, &doubling]
+    {
         assert!(print(source).starts_with("[FAILED TO PARSE] n=-2 name=abc raw="));
     }
 }
