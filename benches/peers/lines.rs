@@ -22,13 +22,15 @@ pub(crate) fn run() {
 }
 
 fn compare(title: &str, kind: &str, ours: &str, theirs: &str) {
-    let mut comparison = Comparison::new(&format!("{title}: `{ours}` and `perf-tuned {theirs}`"));
-    for name in WORKLOADS.into_iter().filter(|name| name.ends_with(kind)) {
-        let input = workload(&format!("{name}.data"));
-        comparison.row(
-            name,
-            heatline(&format!("{ours} -i"), &input),
-            peer("perf-tuned", &format!("{theirs} -i"), &input),
-        );
+    for table in [Comparison::new, Comparison::of_later_runs] {
+        let mut comparison = table(&format!("{title}: `{ours}` and `perf-tuned {theirs}`"));
+        for name in WORKLOADS.into_iter().filter(|name| name.ends_with(kind)) {
+            let input = workload(&format!("{name}.data"));
+            comparison.row(
+                name,
+                heatline(&format!("{ours} -i"), &input),
+                peer("perf-tuned", &format!("{theirs} -i"), &input),
+            );
+        }
     }
 }

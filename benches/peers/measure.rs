@@ -5,6 +5,8 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
+use tempfile::TempDir;
+
 /// A file that the scripts in `benches/workloads` make.
 pub(crate) fn workload(path: &str) -> PathBuf {
     under("HEATLINE_WORKLOADS", path)
@@ -37,8 +39,18 @@ pub(crate) struct Usage {
 
 /// Runs a command to its end with empty caches and its output discarded.
 pub(crate) fn usage(command: &mut Command) -> Result<Usage, String> {
+    usage_with(command, runtime_folder().path())
+}
+
+/// It stands for the user's folder in memory, where heatline keeps the running kernel's symbols.
+fn runtime_folder() -> TempDir {
+    tempfile::tempdir_in("/dev/shm").expect("/dev/shm is writable")
+}
+
+fn usage_with(command: &mut Command, runtime: &Path) -> Result<Usage, String> {
     let cache = tempfile::tempdir().map_err(|error| error.to_string())?;
     command.env("XDG_CACHE_HOME", cache.path()).env("DEBUGINFOD_URLS", "");
+    command.env("XDG_RUNTIME_DIR", runtime);
     command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
     let program = command.get_program().display().to_string();
     let start = Instant::now();
@@ -80,6 +92,8 @@ fn own_megabytes(command: &mut Command) -> Option<u64> {
 /// A table of comparisons that have one target.
 pub(crate) struct Comparison {
     ratios: Vec<f64>,
+    /// What all runs share, in a comparison of later runs.
+    runtime: Option<TempDir>,
 }
 
 impl Comparison {
@@ -89,7 +103,14 @@ impl Comparison {
             "| input | heatline ms | peer ms | ratio | CPU ratio | heatline MB (without mapped files) | peer MB |"
         );
         println!("|---|--:|--:|--:|--:|--:|--:|");
-        Comparison { ratios: Vec::new() }
+        Comparison { ratios: Vec::new(), runtime: None }
+    }
+
+    /// Of runs after the first of a boot, which find a copy of the running kernel's symbols.
+    pub(crate) fn of_later_runs(title: &str) -> Comparison {
+        let mut comparison = Comparison::new(&format!("Later runs. {title}"));
+        comparison.runtime = Some(runtime_folder());
+        comparison
     }
 
     /// Runs the two in turn, so that a change in the machine's load hits both, and prints the
@@ -97,6 +118,10 @@ impl Comparison {
     pub(crate) fn row(&mut self, input: &str, mut ours: Command, mut theirs: Command) {
         const MOST_TURNS: usize = 11;
         const PATIENCE: Duration = Duration::from_secs(5);
+        let usage = |command: &mut Command| match &self.runtime {
+            Some(runtime) => usage_with(command, runtime.path()),
+            None => usage(command),
+        };
         let mut turns = || {
             // This brings the input into the page cache.
             usage(&mut ours)?;

@@ -2,7 +2,7 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, Mutex};
 
 use heatline_base::{FxHashMap, Task};
 use heatline_debug_info::host::RunningSymbols;
@@ -31,6 +31,8 @@ pub struct Config {
     pub debuginfod: Option<Servers>,
     /// The snapshot cache. With none, snapshots are neither taken nor used.
     pub snapshots: Option<PathBuf>,
+    /// Where a copy of the running kernel's symbols is kept.
+    pub kernel_symbols: Option<PathBuf>,
     /// The database serves an editor, and so outlives the files that it reads.
     pub is_long_lived: bool,
     /// No function will be named, so the running kernel's slow list of symbols is not read.
@@ -46,6 +48,8 @@ impl Config {
             snapshots: crate::snapshot_folder().filter(|_| keeps_snapshots),
             archives: cache_home().map(|caches| caches.join("heatline/archives/v1")),
             debuginfod: Servers::from_environment(cache_home().as_deref()),
+            kernel_symbols: heatline_base::cache::in_memory()
+                .map(|folder| folder.join("heatline/kallsyms")),
             ..Config::default()
         }
     }
@@ -76,7 +80,7 @@ pub(crate) struct Shared {
     pub(crate) task: Task,
     pub(crate) downloader: Arc<Mutex<Option<crate::downloads::Downloader>>>,
     pub(crate) indexes: crate::code::Indexes,
-    pub(crate) running_kernel: OnceLock<Arc<RunningSymbols>>,
+    pub(crate) running_kernel: Mutex<Option<Arc<RunningSymbols>>>,
 }
 
 pub(crate) fn config(db: &dyn Db) -> &Config {

@@ -5,7 +5,7 @@
 
 use std::fs::{self, DirBuilder, File};
 use std::io::{self, Write};
-use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
@@ -17,6 +17,14 @@ const DRAFT_PREFIX: &str = ".heatline-draft-";
 pub fn home() -> Option<PathBuf> {
     let stated = std::env::var_os("XDG_CACHE_HOME").map(PathBuf::from);
     stated.filter(|it| it.is_absolute()).or_else(|| Some(std::env::home_dir()?.join(".cache")))
+}
+
+/// The user's private folder in memory, for what must not outlast the boot or reach a disk.
+pub fn in_memory() -> Option<PathBuf> {
+    let folder = PathBuf::from(std::env::var_os("XDG_RUNTIME_DIR")?);
+    // `su` and `sudo -E` pass on that of another user.
+    let is_own = folder.metadata().ok()?.uid() == Path::new("/proc/self").metadata().ok()?.uid();
+    (folder.is_absolute() && is_own).then_some(folder)
 }
 
 /// A private place for a file or folder that is not whole yet. Dropping it deletes what is there.

@@ -1,48 +1,12 @@
 //! The running kernel, which may stand in for a recording's only if it is the same one.
 
 use std::fs;
-use std::io::{BufRead, BufReader, Read};
 use std::os::unix::fs::FileExt;
-use std::sync::mpsc::{Receiver, channel};
-use std::sync::{Mutex, OnceLock};
 use std::time::{Duration, SystemTime};
 
 use heatline_base::{BuildId, Bytes, Cursor, Endian};
 
-use crate::Kallsyms;
-
-/// The running kernel's symbols. The kernel takes 30 to 60 ms to list them, longer than all else
-/// in a typical report, so a thread of its own starts reading at once and does nothing more.
-pub struct RunningSymbols {
-    text: Mutex<Option<Receiver<Vec<u8>>>>,
-    parsed: OnceLock<Kallsyms>,
-}
-
-impl RunningSymbols {
-    pub fn start_reading() -> RunningSymbols {
-        const PIECE: u64 = 1 << 16;
-        let (sender, text) = channel();
-        std::thread::spawn(move || {
-            let mut file = BufReader::new(fs::File::open("/proc/kallsyms").ok()?);
-            let whole_lines = || {
-                let mut piece = Vec::with_capacity(2 * PIECE as usize);
-                (&mut file).take(PIECE).read_to_end(&mut piece).ok()?;
-                file.read_until(b'\n', &mut piece).ok()?;
-                (!piece.is_empty()).then_some(piece)
-            };
-            std::iter::from_fn(whole_lines).try_for_each(|piece| sender.send(piece).ok())
-        });
-        RunningSymbols { text: Mutex::new(Some(text)), parsed: OnceLock::new() }
-    }
-
-    /// Parses the pieces as they arrive.
-    pub fn wait(&self) -> &Kallsyms {
-        self.parsed.get_or_init(|| {
-            let pieces = self.text.lock().ok().and_then(|mut text| text.take());
-            Kallsyms::parse(pieces.into_iter().flatten())
-        })
-    }
-}
+pub use crate::running_symbols::RunningSymbols;
 
 pub fn name() -> Option<String> {
     first_line("/proc/sys/kernel/hostname")

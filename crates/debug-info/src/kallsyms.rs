@@ -22,9 +22,7 @@ impl Kallsyms {
         let mut modules = FxHashMap::<String, SymbolTableBuilder>::default();
         let mut anchors = FxHashMap::default();
         for piece in pieces {
-            let text = piece.as_ref();
-            let text = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text);
-            for line in lines(text).filter_map(Line::parse) {
+            for line in lines(piece.as_ref()).filter_map(Line::parse) {
                 if let b"_text" | b"_stext" = line.name {
                     anchors.insert(String::from_utf8_lossy(line.name).into_owned(), line.address);
                 }

@@ -25,6 +25,7 @@ mod kallsyms;
 pub mod locate;
 mod plt;
 mod relocatable;
+mod running_symbols;
 mod split;
 mod symbolizer;
 mod symbols;

@@ -31,8 +31,12 @@ pub(crate) fn prefetch_symbols(db: &dyn Db, data: &PerfData) {
     }
 }
 
-fn running_symbols(db: &dyn Db) -> &Arc<RunningSymbols> {
-    db.shared().running_kernel.get_or_init(|| Arc::new(RunningSymbols::start_reading()))
+fn running_symbols(db: &dyn Db) -> Arc<RunningSymbols> {
+    let config = config(db);
+    let mut known = db.shared().running_kernel.lock().unwrap_or_else(|poison| poison.into_inner());
+    known.take_if(|symbols| config.is_long_lived && !symbols.is_current());
+    let read = || Arc::new(RunningSymbols::start_reading(config.kernel_symbols.as_deref()));
+    known.get_or_insert_with(read).clone()
 }
 
 /// Whether all that a recording says of its machine fits this one since it last started. The
@@ -126,7 +130,7 @@ fn from_list(db: &dyn Db, origin: &Origin, module: Option<String>) -> Found {
         None if config(db).skips_running_kernel => {
             return Found::nothing("no code or types; pass -k with a vmlinux that has debug info");
         }
-        None if is_this_boot(origin) => List::Running(running_symbols(db).clone()),
+        None if is_this_boot(origin) => List::Running(running_symbols(db)),
         None => match cached() {
             Some(list) => List::Saved(list),
             None => return Found::nothing(NO_SYMBOLS),

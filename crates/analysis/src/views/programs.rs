@@ -241,7 +241,7 @@ fn running_programs(symbols: &mut Option<RunningSymbols>) -> Result<Programs> {
             _ => format!("the kernel did not list its BPF programs: {error}"),
         })
     })?;
-    let listed: &Kallsyms = symbols.insert(RunningSymbols::start_reading()).wait();
+    let listed: &Kallsyms = symbols.insert(RunningSymbols::start_reading(None)).wait();
     // The kernel may name a main function by its whole program's tag.
     for main in programs.iter_mut().filter_map(|program| program.functions.first_mut()) {
         let symbol =
