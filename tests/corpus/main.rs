@@ -10,6 +10,7 @@ mod support;
 
 mod bpf;
 mod btf;
+mod damage;
 mod data_types;
 mod finding;
 mod hardware_traces;
@@ -39,6 +40,7 @@ fn main() {
         record::tests(),
         trace::tests(),
         data_types::tests(),
+        damage::tests(),
         type_truth::tests(),
         workloads::tests(),
     ];

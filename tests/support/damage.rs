@@ -3,6 +3,7 @@
 
 use std::path::Path;
 use std::process::Command;
+use std::time::{Duration, Instant};
 
 use super::{run, tool};
 
@@ -69,9 +70,13 @@ pub fn survives(folder: &Path, file: &str, command: &str, copies: u64) {
         };
     }
     run(&mut limited).success();
+    let (mut answers, mut slowest) = (0, Duration::ZERO);
     for seed in 0..copies {
         std::fs::write(&path, damaged(&original, seed)).unwrap();
+        let start = Instant::now();
         let outcome = run(&mut limited);
+        slowest = slowest.max(start.elapsed());
+        answers += u64::from(outcome.code == Some(0));
         let is_orderly = outcome.code == Some(0)
             || outcome.code == Some(1) && outcome.stderr.contains("error: ");
         if !is_orderly || outcome.stderr.contains("panicked") {
@@ -87,4 +92,6 @@ pub fn survives(folder: &Path, file: &str, command: &str, copies: u64) {
         }
     }
     std::fs::write(&path, original).unwrap();
+    let refusals = copies - answers;
+    println!("{command}: {answers} answers and {refusals} refusals, the slowest in {slowest:.2?}");
 }
