@@ -38,7 +38,7 @@ pub trait Tool: clap::Parser {
 
 /// Exits with 0 for a result, 1 for unusable input and 2 for a wrong call.
 pub fn main<T: Tool>() -> ExitCode {
-    let outcome = T::parse().run();
+    let outcome = T::try_parse().map_err(unusable_path).and_then(T::run);
     progress::clear();
     outcome.unwrap_or_else(|error| {
         if error
@@ -50,4 +50,13 @@ pub fn main<T: Tool>() -> ExitCode {
         output::error(&format!("{error:#}"));
         ExitCode::FAILURE
     })
+}
+
+/// A path that leads nowhere is unusable input. Any other fault of the call ends the process here.
+fn unusable_path(error: clap::Error) -> anyhow::Error {
+    let cause = std::error::Error::source(&error).filter(|it| it.is::<std::io::Error>());
+    match error.get(clap::error::ContextKind::InvalidValue).zip(cause) {
+        Some((path, cause)) => anyhow::anyhow!("{path}: {cause}"),
+        None => error.exit(),
+    }
 }

@@ -14,25 +14,29 @@ use crate::support::builds::{COMPILE, Lines, Project, files_in, shows_source};
 use crate::support::line_of;
 use crate::support::lsp::Client;
 
-struct Server {
-    url: String,
+pub(crate) struct Server {
+    pub(crate) url: String,
+    /// The head of the latest request.
+    head: Arc<Mutex<Vec<String>>>,
     requests: Arc<Mutex<Vec<String>>>,
 }
 
 /// `answer` is given the last part of each request's path.
-fn serve(mut answer: impl FnMut(&str, &mut TcpStream) + Send + 'static) -> Server {
+pub(crate) fn serve(mut answer: impl FnMut(&str, &mut TcpStream) + Send + 'static) -> Server {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let server = Server {
         url: format!("http://{}", listener.local_addr().unwrap()),
+        head: Arc::default(),
         requests: Arc::default(),
     };
-    let requests = server.requests.clone();
+    let (requests, latest) = (server.requests.clone(), server.head.clone());
     std::thread::spawn(move || {
         for mut stream in listener.incoming().flatten() {
             let lines = BufReader::new(&stream).lines().map_while(Result::ok);
             let head: Vec<_> = lines.take_while(|line| !line.is_empty()).collect();
             let name = head[0].split(' ').nth(1).unwrap().rsplit('/').next().unwrap();
             requests.lock().unwrap().push(name.to_owned());
+            latest.lock().unwrap().clone_from(&head);
             answer(name, &mut stream);
         }
     });
@@ -47,7 +51,7 @@ fn send(stream: &mut TcpStream, status: u32, length: usize, body: &[u8]) {
 }
 
 /// A project with nothing but its recording and a stripped program, and the files taken from it.
-fn stripped() -> (Project, Project) {
+pub(crate) fn stripped() -> (Project, Project) {
     let (project, store) = (Project::recorded("cc"), Project::new());
     let store_path = store.as_ref().display();
     project.sh(&format!(
@@ -56,14 +60,14 @@ fn stripped() -> (Project, Project) {
     (project, store)
 }
 
-fn from_store(store: Project) -> impl FnMut(&str, &mut TcpStream) + Send {
+pub(crate) fn from_store(store: Project) -> impl FnMut(&str, &mut TcpStream) + Send {
     move |name, stream| match fs::read(store.path(name)) {
         Ok(file) => send(stream, 200, file.len(), &file),
         Err(_) => send(stream, 404, 0, &[]),
     }
 }
 
-fn asking(project: &Project, name: &str, urls: &str) -> Command {
+pub(crate) fn asking(project: &Project, name: &str, urls: &str) -> Command {
     let mut command = project.tool(name);
     command.env("DEBUGINFOD_URLS", urls);
     command
@@ -117,7 +121,6 @@ fn a_bad_server_costs_one_warning_and_leaves_the_cache_clean() {
         (serve(move |_, stream| send(stream, 200, half.len(), &half)).url, "wrong file"),
         (serve(|_, stream| send(stream, 200, 6, b"<html>")).url, "wrong file"),
         (serve(move |_, stream| send(stream, 200, length, &cut)).url, "is not used"),
-        (serve(|_, stream| send(stream, 200, 1 << 40, &[])).url, "DEBUGINFOD_MAXSIZE"),
         (serve(|_, stream| send(stream, 503, 0, &[])).url, "503"),
         (serve(|_, _| {}).url, "is not used"),
         (serve(move |_, stream| held.push(stream.try_clone())).url, "too slow"),
@@ -135,6 +138,33 @@ fn a_bad_server_costs_one_warning_and_leaves_the_cache_clean() {
     }
     let urls = format!("{} {}", cases[0].0, serve(from_store(store)).url);
     assert!(Lines::of(&mut asking(&project, "prof-report", &urls)).has("rotate mix.h:8"));
+}
+
+#[test]
+fn a_file_that_is_too_large_does_not_end_the_asking() {
+    let (project, store) = stripped();
+    project.sh("rm app");
+    let mut answer = from_store(store);
+    let server = serve(move |name, stream| match name {
+        "executable" => send(stream, 200, 1 << 40, &[]),
+        _ => answer(name, stream),
+    });
+    let lines = Lines::of(&mut asking(&project, "prof-report", &server.url));
+    lines.warns("DEBUGINFOD_MAXSIZE");
+    assert!(lines.has("rotate mix.h:8"), "{lines:#?}");
+}
+
+#[test]
+fn the_variables_mean_what_they_do_to_elfutils() {
+    let (project, store) = stripped();
+    project.sh("printf 'Authorization: Bearer abc\\r\\n \\n' >headers");
+    let server = serve(from_store(store));
+    let mut report = asking(&project, "prof-report", &format!("{}/buildid/", server.url));
+    report.env("DEBUGINFOD_HEADERS_FILE", "headers").env("DEBUGINFOD_TIMEOUT", "-1");
+    Lines::of(report.env("DEBUGINFOD_MAXSIZE", "0").env("DEBUGINFOD_MAXTIME", "0")).whole();
+    let head = server.head.lock().unwrap();
+    assert_eq!(head[0], format!("GET /buildid/{}/debuginfo HTTP/1.1", project.build_id("app")));
+    assert!(head.contains(&"authorization: Bearer abc".into()), "{head:?}");
 }
 
 #[test]

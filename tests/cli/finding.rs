@@ -73,7 +73,8 @@ fn a_moved_binary_is_found_by_build_id_under_any_name() {
     project.sh(&format!("mv out/release/renamed {moved}/1.0.bin"));
     project.lines(&[]).warns("/opt/service/run was not found; pass --search");
     assert_eq!(project.lines(&["--search", &moved]), plain);
-    assert_eq!(run(project.tool("prof-report").args(["--search", "absent"])).code, Some(2));
+    let absent = run(project.tool("prof-report").args(["--search", "absent"]));
+    assert!(absent.code == Some(1) && absent.stderr.contains("absent: No such"), "{absent:#?}");
 }
 
 #[test]
@@ -164,6 +165,52 @@ fn damaged_split_dwarf_is_survived() {
     let project = Project::recorded("cc -gsplit-dwarf");
     let dwo = project.sh("ls *sum.dwo");
     damage::survives(project.as_ref(), dwo.trim(), "prof-report --sort srcline", 40);
+}
+
+#[test]
+fn dwo_files_of_one_name_are_told_apart_in_an_archive() {
+    let project = Project::new();
+    project.sh("for name in main sum; do
+            mkdir $name; cc -O2 -g -gsplit-dwarf -fPIE -c $name.c -o $name/unit.o
+        done
+        cc -pie -Wl,--build-id main/unit.o sum/unit.o -o app; tar -cf split.tar */unit.dwo; rm -r main sum");
+    project.record("app", project.path("app").to_str().unwrap());
+    project.lines(&["--search", "split.tar"]).whole();
+}
+
+#[test]
+fn units_are_found_anywhere_in_a_large_compressed_section() {
+    let project = Project::new();
+    // Each has 300 kB of debug info, and no code.
+    project.sh(r#"for name in a b c; do
+            seq 20000 | sed "s/.*/typedef struct { int x; } $name&;/" >$name.c
+        done
+        cc -O2 -g -fno-eliminate-unused-debug-types -fPIE -pie -Wl,--build-id a.c main.c b.c sum.c c.c -o app"#);
+    project.record("app", project.path("app").to_str().unwrap());
+    let types = || run(project.tool("annotate").arg("--data-type")).success().to_owned();
+    let plain = (project.lines(&[]).whole(), types());
+    project.sh("objcopy --compress-debug-sections=zlib app");
+    assert_eq!((project.lines(&[]), types()), plain);
+    // Without a list of units, each is read.
+    project.sh("objcopy -R .debug_aranges app");
+    assert_eq!(project.lines(&[]), plain.0);
+}
+
+#[test]
+fn damaged_compressed_debug_info_is_survived() {
+    let project = Project::recorded("cc");
+    project.sh("objcopy --only-keep-debug --compress-debug-sections app app.debug; strip app");
+    damage::survives(project.as_ref(), "app.debug", "prof-report --sort srcline", 40);
+}
+
+#[test]
+fn a_pipe_or_a_device_is_not_opened() {
+    let project = Project::recorded("cc");
+    project.record("app", project.path("odd").to_str().unwrap());
+    project.sh("rm app; mkfifo odd");
+    project.lines(&["--search", "."]).warns("odd: not a regular file");
+    project.sh("rm odd; ln -s /dev/zero odd");
+    project.lines(&["--search", "."]).warns("odd: not a regular file");
 }
 
 #[test]

@@ -7,6 +7,7 @@ mod aarch64;
 mod bad_input;
 mod bpf;
 mod btf;
+mod caches;
 mod comparing;
 mod control_characters;
 mod costs;

@@ -82,7 +82,7 @@ impl Project {
     pub fn tool(&self, name: &str) -> Command {
         let mut command = tool(name, self);
         command.env("XDG_CACHE_HOME", self.path(".cache")).env("XDG_DATA_HOME", self.path(".data"));
-        for variable in ["DEBUGINFOD_CACHE_PATH", "ALL_PROXY", "HTTP_PROXY", "HTTPS_PROXY"] {
+        for variable in ["ALL_PROXY", "HTTP_PROXY", "HTTPS_PROXY"] {
             command.env_remove(variable).env_remove(variable.to_lowercase());
         }
         command

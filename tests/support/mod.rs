@@ -39,7 +39,11 @@ pub fn tool(name: &str, folder: impl AsRef<Path>) -> Command {
         .current_dir(folder)
         .env("XDG_CACHE_HOME", home.join(".cache"))
         .env("HOME", home);
-    for variable in ["DEBUGINFOD_URLS", "NO_COLOR", "CLICOLOR_FORCE", "RUSTUP_HOME"] {
+    let debuginfod = ["URLS", "CACHE_PATH", "HEADERS_FILE", "TIMEOUT", "MAXTIME", "MAXSIZE"];
+    for variable in debuginfod {
+        command.env_remove(format!("DEBUGINFOD_{variable}"));
+    }
+    for variable in ["XDG_RUNTIME_DIR", "NO_COLOR", "CLICOLOR_FORCE", "RUSTUP_HOME"] {
         command.env_remove(variable);
     }
     command
@@ -53,6 +57,20 @@ pub fn heatline(name: &str, folder: impl AsRef<Path>, arguments: &[impl AsRef<Os
 /// The document that `heatline NAME ARGUMENTS --format json` prints.
 pub fn json(name: &str, folder: impl AsRef<Path>, arguments: &[impl AsRef<OsStr>]) -> Value {
     run(tool(name, &folder).args(arguments).args(["--format", "json"])).json()
+}
+
+/// The shell `script`, in the folder and environment of `command`, which is its `"$@"`.
+pub fn wrapped(script: &str, command: &Command) -> Command {
+    let mut shell = Command::new("sh");
+    shell.args(["-c", script, "sh"]).arg(command.get_program()).args(command.get_args());
+    shell.current_dir(command.get_current_dir().unwrap());
+    for (name, value) in command.get_envs() {
+        match value {
+            Some(value) => shell.env(name, value),
+            None => shell.env_remove(name),
+        };
+    }
+    shell
 }
 
 pub fn run(command: &mut Command) -> Outcome {

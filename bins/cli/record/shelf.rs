@@ -5,12 +5,12 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
 use heatline_analysis::previous_path;
-use tempfile::TempDir;
+use heatline_base::cache::Draft;
 
 pub(super) struct Shelf {
     output: PathBuf,
     /// Beside the output, so that moving is atomic, and hidden, so that no editor loads a draft.
-    drafts: TempDir,
+    draft: Draft,
 }
 
 impl Shelf {
@@ -25,13 +25,13 @@ impl Shelf {
         }
         let absolute = std::path::absolute(output)?;
         let folder = absolute.parent().unwrap_or(&absolute);
-        let drafts = tempfile::Builder::new().prefix(".heatline-record-").tempdir_in(folder);
-        let drafts = drafts.with_context(|| format!("{} cannot be written", output.display()))?;
-        Ok(Shelf { output: output.to_owned(), drafts })
+        let draft = Draft::new_in(folder)
+            .with_context(|| format!("{} cannot be written", output.display()))?;
+        Ok(Shelf { output: output.to_owned(), draft })
     }
 
     pub(super) fn draft(&self) -> PathBuf {
-        self.drafts.path().join("perf.data")
+        self.draft.path()
     }
 
     /// Makes the draft the recording, and the recording its baseline.

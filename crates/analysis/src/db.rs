@@ -4,7 +4,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
-use heatline_base::{FxHashMap, Task};
+use heatline_base::{FxHashMap, Task, cache};
 use heatline_debug_info::host::RunningSymbols;
 use heatline_debug_info::locate::debuginfod::Servers;
 use salsa::{Durability, Setter};
@@ -46,18 +46,12 @@ impl Config {
         Config {
             build_id_cache: std::env::home_dir().map(|home| home.join(".debug")),
             snapshots: crate::snapshot_folder().filter(|_| keeps_snapshots),
-            archives: cache_home().map(|caches| caches.join("heatline/archives/v1")),
-            debuginfod: Servers::from_environment(cache_home().as_deref()),
-            kernel_symbols: heatline_base::cache::in_memory()
-                .map(|folder| folder.join("heatline/kallsyms")),
+            archives: cache::home().map(|caches| caches.join("heatline/archives/v1")),
+            debuginfod: Servers::from_environment(),
+            kernel_symbols: cache::in_memory().map(|folder| folder.join("heatline/kallsyms")),
             ..Config::default()
         }
     }
-}
-
-pub(crate) fn cache_home() -> Option<PathBuf> {
-    let stated = std::env::var_os("XDG_CACHE_HOME").map(PathBuf::from);
-    stated.filter(|it| it.is_absolute()).or_else(|| Some(std::env::home_dir()?.join(".cache")))
 }
 
 #[salsa::input(singleton)]

@@ -6,7 +6,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use heatline_base::{Bytes, map_file, map_open_file};
+use heatline_base::{Bytes, map_file, map_open_file, read_file};
 use salsa::{Durability, Setter};
 
 use crate::db::{Db, config};
@@ -52,16 +52,17 @@ pub(crate) fn file(db: &dyn Db, path: &Path) -> File {
 
 /// The file as it is on disk.
 pub(crate) fn read(db: &dyn Db, path: &Path) -> io::Result<Bytes> {
-    const LARGEST_IN_MEMORY: u64 = 512 << 20;
+    const LARGEST_IN_MEMORY: usize = 512 << 20;
     let _ = file(db, path).stamp(db);
     let config = config(db);
     let is_snapshot = config.snapshots.as_ref().is_some_and(|folder| path.starts_with(folder));
     // Touching the map of a file that was since truncated raises SIGBUS.
     let needs_copy = config.is_long_lived && !is_installed(db, path) && !is_snapshot;
-    match needs_copy.then(|| path.metadata().ok().filter(|it| it.is_file())).flatten() {
-        None => map_file(path),
-        Some(metadata) if metadata.len() <= LARGEST_IN_MEMORY => Ok(fs::read(path)?.into()),
-        Some(_) => spooled(fs::File::open(path)?),
+    let mapped = map_file(path)?;
+    match mapped.len() {
+        size if size == 0 || !needs_copy => Ok(mapped),
+        ..=LARGEST_IN_MEMORY => read_file(path),
+        _ => spooled(fs::File::open(path)?),
     }
 }
 

@@ -3,17 +3,16 @@
 use std::ffi::{OsStr, OsString};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use heatline_base::Arch;
+use heatline_base::{Arch, cache};
 use heatline_debug_info::Symbol;
 use heatline_disasm::{Flow, Syntax};
 
 use crate::code::{Code, ElfCode, given_image};
 use crate::recording::recorded;
-use crate::{Database, Result, Selection, real_path, snapshot_folder};
+use crate::{Database, Result, Selection, real_path};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Program {
@@ -106,18 +105,14 @@ impl Recipe {
         let fields = [key.as_os_str(), self.folder.as_os_str()]
             .into_iter()
             .chain(self.arguments.iter().map(OsString::as_os_str));
-        let folder = path.parent().unwrap_or(&path);
-        fs::DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
-        // Half a command line must never be run.
-        let file = tempfile::NamedTempFile::new_in(folder)?;
-        fs::write(&file, fields.map(OsStr::as_bytes).collect::<Vec<_>>().join(&0))?;
-        Ok(file.persist(path).map(drop)?)
+        let bytes = fields.map(OsStr::as_bytes).collect::<Vec<_>>().join(&0);
+        cache::write(path.parent().unwrap_or(&path), &path, &bytes, None)
     }
 
     /// The recording's one true path, and the file that holds its recipe.
     fn place(recording: &Path) -> Option<(PathBuf, PathBuf)> {
         let key = real_path(&std::path::absolute(recording).ok()?);
         let hash = BuildHasherDefault::<DefaultHasher>::new().hash_one(&key);
-        Some((key, snapshot_folder()?.ancestors().nth(2)?.join(format!("recipes/{hash:016x}"))))
+        Some((key, cache::home()?.join(format!("heatline/recipes/{hash:016x}"))))
     }
 }

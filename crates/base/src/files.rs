@@ -6,16 +6,28 @@ use std::path::Path;
 
 use crate::Bytes;
 
-/// Maps a regular file. Anything else is refused unopened, because paths come from recordings
-/// and opening a FIFO would block.
+/// Maps a regular file, whose path may come from a recording. One that states no size is empty,
+/// since some of the kernel's block or never end.
 pub fn map_file(path: &Path) -> io::Result<Bytes> {
-    if !path.metadata()?.is_file() {
-        return Err(io::Error::other("not a regular file"));
+    match stated_size(path)? {
+        0 => Ok(Bytes::new()),
+        _ => map_open_file(&File::open(path)?),
     }
-    map_open_file(&File::open(path)?)
 }
 
-/// Maps an open file, or reads it if it cannot be mapped, as those in `/proc` and `/sys`.
+/// Reads a regular file to its end, whatever size it states. For paths that the user gave.
+pub fn read_file(path: &Path) -> io::Result<Bytes> {
+    stated_size(path)?;
+    Ok(std::fs::read(path)?.into())
+}
+
+/// Anything but a regular file is refused unopened, because opening a FIFO would block.
+fn stated_size(path: &Path) -> io::Result<u64> {
+    let metadata = path.metadata()?;
+    metadata.is_file().then(|| metadata.len()).ok_or_else(|| io::Error::other("not a regular file"))
+}
+
+/// Maps an open file, or reads it if it cannot be mapped, as those in `/sys`.
 pub fn map_open_file(mut file: &File) -> io::Result<Bytes> {
     // SAFETY: the map is read-only and parsed as untrusted bytes. Another process can still
     // truncate the file, so long-lived callers copy what may be rewritten.

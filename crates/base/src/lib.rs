@@ -8,6 +8,7 @@ mod cost;
 mod cursor;
 mod files;
 mod ids;
+mod memo;
 pub mod parallel;
 mod task;
 
@@ -17,8 +18,9 @@ pub use build_id::BuildId;
 pub use bytes::Bytes;
 pub use cost::Cost;
 pub use cursor::{Cursor, Endian, text_until_nul};
-pub use files::{map_file, map_open_file};
+pub use files::{map_file, map_open_file, read_file};
 pub use ids::{Id, Interner};
+pub use memo::Memo;
 pub use rustc_hash::{FxHashMap, FxHashSet};
 pub use task::{Cancelled, Progress, Stage, Task};
 

@@ -7,6 +7,7 @@ use heatline_base::FileAddress;
 use crate::code_regions::code_regions;
 use crate::data_labels::DataLabels;
 use crate::elf_symbols::add_code_symbols;
+use crate::locate::Missing;
 use crate::plt::plt_symbols;
 use crate::split::Companions;
 use crate::{CallFrames, DebugInfo, Elf, Symbol, SymbolTable, SymbolTableBuilder};
@@ -14,6 +15,8 @@ use crate::{CallFrames, DebugInfo, Elf, Symbol, SymbolTable, SymbolTableBuilder}
 pub struct Image {
     binary: Arc<Elf>,
     debug_file: Option<Arc<Elf>>,
+    /// A file that lies where the debug file would, and why it could not be read.
+    pub unreadable_debug_file: Option<Missing>,
     debug_info: Option<DebugInfo>,
     call_frames: CallFrames,
     symbols: OnceLock<SymbolTable>,
@@ -43,6 +46,7 @@ impl Image {
             code_regions: OnceLock::new(),
             binary,
             debug_file,
+            unreadable_debug_file: None,
         }
     }
 

@@ -3,13 +3,12 @@
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Mutex, OnceLock};
+use std::sync::OnceLock;
 
 use gimli::{DwoId, Section, SectionId};
-use heatline_base::{BuildId, Cursor, FxIndexMap, map_file};
+use heatline_base::{BuildId, Bytes, Cursor, Memo, map_file};
 
-use crate::dwarf::{Dwarf, Reader, headers, reader, sections};
+use crate::dwarf::{Dwarf, Reader, reader, sections};
 use crate::locate::{suffixes, under};
 use crate::{DebugInfo, Elf};
 
@@ -21,13 +20,24 @@ pub(crate) struct Companions {
     pub(crate) supplement: Option<Elf>,
     /// Every `.dwp` that may be the binary's. Each unit is checked by its id.
     pub(crate) packages: Vec<Elf>,
+    /// The first of them that had a unit which was needed.
+    used_package: OnceLock<usize>,
     pub(crate) symfs: Option<PathBuf>,
     /// Where `.dwo` files may have moved to.
     pub(crate) folders: Vec<PathBuf>,
-    /// There can be thousands of `.dwo` files, so each is opened on first use, into the next slot.
-    pub(crate) objects: OnceLock<Box<[OnceLock<Option<Elf>>]>>,
-    pub(crate) slots: Mutex<FxIndexMap<DwoId, PathBuf>>,
-    pub(crate) opened: AtomicUsize,
+    /// There can be thousands of `.dwo` files, so each is opened on first use.
+    objects: Memo<DwoId, Object>,
+}
+
+struct Object {
+    id: DwoId,
+    built: PathBuf,
+    found: Option<Elf>,
+}
+
+/// What a `.dwo` is called in a cache, where files of one name from several folders would clash.
+fn cached_name(id: DwoId) -> String {
+    format!("{:016x}.dwo", id.0)
 }
 
 /// The file that holds what dwz took out of a debug file.
@@ -52,6 +62,12 @@ impl Elf {
         self.build_id.clone().or_else(|| BuildId::new(self.debug_sup(true)?.1))
     }
 
+    /// The names that this `.dwo` is to have in a cache, one for each of its units.
+    pub(crate) fn cached_names(&self) -> Vec<String> {
+        let dwarf = sections(self, SectionId::dwo_name);
+        units(&dwarf).filter_map(|unit| unit.dwo_id).map(cached_name).collect()
+    }
+
     /// The path and checksum in `.debug_sup`, which both a supplement and its users have.
     fn debug_sup(&self, of_supplement: bool) -> Option<(&[u8], &[u8])> {
         let mut link = Cursor::new(self.section(".debug_sup")?, self.endian).at(2)?;
@@ -63,7 +79,7 @@ impl Elf {
 
 impl DebugInfo {
     /// The unit in a `.dwo` or `.dwp` that a skeleton stands for. `None` for an ordinary unit.
-    pub fn split_unit<'a>(
+    pub(crate) fn split_unit<'a>(
         &'a self,
         parent: &Dwarf<'a>,
         skeleton: &Unit<'a>,
@@ -81,21 +97,27 @@ impl DebugInfo {
     }
 
     /// The `.dwo` files that have been needed so far and were not found, or are of another build.
-    pub fn missing_objects(&self) -> Vec<PathBuf> {
-        let Companions { objects, slots, .. } = &self.companions;
-        let slots = slots.lock().unwrap_or_else(|poison| poison.into_inner());
-        let mut missing: Vec<_> = (slots.values().zip(objects.get().into_iter().flatten()))
-            .filter(|(_, object)| matches!(object.get(), Some(None)))
-            .map(|(path, _)| path.clone())
-            .collect();
+    pub fn missing_objects(&self) -> Vec<&Path> {
+        let missing = self.companions.objects.values().filter(|object| object.found.is_none());
+        let mut missing: Vec<_> = missing.map(|object| &*object.built).collect();
         missing.sort();
         missing
     }
 
-    /// The supplement and the packages that were found, and how many `.dwo` files have been read.
-    pub fn companions(&self) -> (impl Iterator<Item = &Path>, usize) {
-        let Companions { supplement, packages, opened, .. } = &self.companions;
-        (supplement.iter().chain(packages).map(Elf::path), opened.load(Ordering::Relaxed))
+    /// The `.dwo` files that have been read so far, each with the name that it is to have in a cache.
+    pub fn objects(&self) -> impl Iterator<Item = (String, &Elf)> {
+        let objects = self.companions.objects.values();
+        objects.filter_map(|object| Some((cached_name(object.id), object.found.as_ref()?)))
+    }
+
+    /// The `.dwp`, once a unit has been read from it.
+    pub fn package(&self) -> Option<&Elf> {
+        self.companions.packages.get(*self.companions.used_package.get()?)
+    }
+
+    /// The dwz file.
+    pub fn supplement(&self) -> Option<&Elf> {
+        self.companions.supplement.as_ref()
     }
 
     pub(crate) fn find_split<'a>(
@@ -105,13 +127,15 @@ impl DebugInfo {
         build_folder: Option<Reader<'a>>,
         name: Option<Reader<'a>>,
     ) -> Option<(Dwarf<'a>, Unit<'a>)> {
-        let packaged = |package| {
+        let packaged = |(index, package)| {
             let load = |id: SectionId| Ok(reader(package, id.dwo_name().unwrap_or_default()));
             let empty = parent.debug_info.reader().range(0..0);
             let package = gimli::DwarfPackage::load::<_, gimli::Error>(load, empty).ok()?;
-            with_unit(package.find_cu(id, parent).ok()??, id)
+            let found = with_unit(package.find_cu(id, parent).ok()??, id)?;
+            self.companions.used_package.get_or_init(|| index);
+            Some(found)
         };
-        self.companions.packages.iter().find_map(packaged).or_else(|| {
+        self.companions.packages.iter().enumerate().find_map(packaged).or_else(|| {
             let path = |text: Reader<'a>| Path::new(OsStr::from_bytes(text.slice()));
             let built = build_folder.map_or(Path::new(""), path).join(path(name?));
             let mut dwarf = sections(self.object(id, &built)?, SectionId::dwo_name);
@@ -121,27 +145,28 @@ impl DebugInfo {
     }
 
     fn object(&self, id: DwoId, built: &Path) -> Option<&Elf> {
-        let Companions { objects, slots, symfs, folders, opened, .. } = &self.companions;
-        let objects = objects
-            .get_or_init(|| self.unit_starts(false).iter().map(|_| OnceLock::new()).collect());
-        let (slot, _) = slots.lock().ok()?.insert_full(id, built.to_owned());
+        let Companions { objects, symfs, folders, .. } = &self.companions;
         let open = || {
-            let moved = folders.iter().flat_map(|folder| suffixes(built).map(|it| folder.join(it)));
             let in_symfs = symfs.iter().map(|root| under(root, built));
-            let object = (in_symfs.chain([built.to_owned()]).chain(moved))
-                .filter_map(|path| Elf::parse(&path, map_file(&path).ok()?).ok())
-                .find(|elf| with_unit(sections(elf, SectionId::dwo_name), id).is_some())?;
-            opened.fetch_add(1, Ordering::Relaxed);
-            Some(object)
+            let moved = folders.iter().flat_map(|folder| suffixes(built).map(|it| folder.join(it)));
+            let cached = folders.iter().map(|folder| folder.join(cached_name(id)));
+            // A copy, since the next build may rewrite the file while it is in use.
+            let read = |path: &Path| Some(Bytes::copy_from_slice(&map_file(path).ok()?));
+            let found = (in_symfs.chain([built.to_owned()]).chain(moved).chain(cached))
+                .filter_map(|path| Elf::parse(&path, read(&path)?).ok())
+                .find(|elf| with_unit(sections(elf, SectionId::dwo_name), id).is_some());
+            Object { id, built: built.to_owned(), found }
         };
-        objects.get(slot)?.get_or_init(open).as_ref()
+        objects.get_or_init(id, open).found.as_ref()
     }
 }
 
 /// A `.dwo` from another build has another id, and its offsets would lead to wrong names.
 fn with_unit(dwarf: Dwarf<'_>, id: DwoId) -> Option<(Dwarf<'_>, Unit<'_>)> {
-    let unit = headers(&dwarf)
-        .filter_map(|header| dwarf.unit(header).ok())
-        .find(|unit| unit.dwo_id == Some(id))?;
+    let unit = units(&dwarf).find(|unit| unit.dwo_id == Some(id))?;
     Some((dwarf, unit))
+}
+
+fn units<'a>(dwarf: &Dwarf<'a>) -> impl Iterator<Item = Unit<'a>> {
+    dwarf.units().map_while(Result::ok).filter_map(|header| dwarf.unit(header).ok())
 }

@@ -141,8 +141,9 @@ fn from_list(db: &dyn Db, origin: &Origin, module: Option<String>) -> Found {
 
 #[salsa::tracked(no_eq)]
 fn saved_list(db: &dyn Db, file: File) -> Result<Arc<Kallsyms>, String> {
-    let path = file.path(db);
-    let text = files::read(db, path).map_err(|error| format!("{}: {error}", path.display()))?;
+    let (path, _) = (file.path(db), file.stamp(db));
+    let text =
+        heatline_base::read_file(path).map_err(|error| format!("{}: {error}", path.display()))?;
     let list = Kallsyms::parse([encoding_rs::UTF_8.decode(&text).0.as_bytes()]);
     match list.core.is_empty() && list.modules.is_empty() {
         true => Err(format!("{} lists no addresses; copy /proc/kallsyms as root", path.display())),

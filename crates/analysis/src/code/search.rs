@@ -62,10 +62,12 @@ fn as_folder(db: &dyn Db, path: &Path) -> Result<PathBuf, String> {
 fn unpacked(db: &dyn Db, file: File) -> Result<PathBuf, String> {
     let (path, _) = (file.path(db), file.stamp(db));
     let _stage = db.shared().task.stage("unpacking", 0);
-    let cache = config(db).archives.as_ref().ok_or(io::Error::other("there is no cache folder"));
-    cache
-        .and_then(|cache| archive::unpack(path, cache))
-        .map_err(|error| format!("{} was not searched: {error}", path.display()))
+    let failed = |cause: String| format!("{} was not searched: {cause}", path.display());
+    let root = config(db).archives.as_ref().ok_or_else(|| failed("there is no cache".into()))?;
+    let folder = archive::unpack(path, root).map_err(|cause| failed(cause.to_string()))?;
+    // If the cache is emptied under a server, it unpacks again.
+    files::modified(db, &folder.join(archive::WITNESS));
+    Ok(folder)
 }
 
 /// Folders that were walked lately. They are no inputs, since any change to the workspace would

@@ -58,15 +58,12 @@ impl Database {
         let row = |(id, costs): (Id<Module>, Costs)| {
             let (module, code) = (&loaded.profile.modules[id], loaded.code(id));
             let (image, diagnosis) = (code.and_then(Code::image), &diagnoses[id.index()]);
-            let mut debug_files: Vec<_> = image
-                .and_then(|image| Some(text(image.debug_file()?.path())))
-                .into_iter()
-                .collect();
-            let companions = image.and_then(|image| Some(image.debug_info()?.companions()));
-            let dwo_files = companions.map_or(0, |(paths, count)| {
-                debug_files.extend(paths.map(text));
-                count
-            });
+            let info = image.and_then(|image| image.debug_info());
+            let debug_files = [
+                image.and_then(|image| image.debug_file()),
+                info.and_then(|info| info.supplement()),
+                info.and_then(|info| info.package()),
+            ];
             let provenance = code.map(Code::provenance);
             let build_id =
                 module.build_id.as_ref().or(image.and_then(|it| it.binary().build_id.as_ref()));
@@ -80,8 +77,8 @@ impl Database {
                 lines: frames.has_lines[id.index()],
                 // The running kernel's vdso is read from memory.
                 file: provenance.and_then(Provenance::file).filter(|it| *it != "[vdso]").map(text),
-                debug_files,
-                dwo_files,
+                debug_files: debug_files.into_iter().flatten().map(|it| text(it.path())).collect(),
+                dwo_files: info.map_or(0, |info| info.objects().count()),
                 problem: diagnosis.problem.as_ref().map(|(message, _)| message.clone()),
             }
         };
@@ -133,8 +130,10 @@ fn diagnose<'db>(db: &'db dyn Db, view: View<'db>, detail: Detail) -> Result<Vec
         let reaches = |cost: Cost, percent| cost.percent_of(selected.whole) >= percent;
         let is_notable = reaches(own, NOTABLE_PERCENT);
         let lines = (detail == Detail::Lines).then(|| frames.has_lines[id.index()]);
-        let remedy =
-            |code: &dyn Code, lack| code.remedy(lack).unwrap_or_else(|| usual_remedy(module, lack));
+        let remedy = |code: &dyn Code, lack| {
+            let own = code.remedy(lack).or_else(|| unreadable_debug_file(code));
+            own.unwrap_or_else(|| usual_remedy(module, lack))
+        };
         let of_code = |code: &dyn Code| {
             let all_unnamed = !own.is_zero() && unnamed == own;
             if module.in_kernel() && all_unnamed {
@@ -150,7 +149,7 @@ fn diagnose<'db>(db: &'db dyn Db, view: View<'db>, detail: Detail) -> Result<Vec
                 Some(true) => {
                     let folders = origins[id.index()].folder.as_slice();
                     let tree = || KernelTree::find(db, code.kernel_of()?, folders);
-                    missing_companion(code)
+                    gap_in_debug_info(code)
                         .or_else(|| tree()?.mismatch())
                         .map(|it| (it, is_notable))
                 }
@@ -191,7 +190,12 @@ fn usual_remedy(module: &Module, lack: Lack) -> String {
     remedy.into()
 }
 
-fn missing_companion(code: &dyn Code) -> Option<String> {
+fn unreadable_debug_file(code: &dyn Code) -> Option<String> {
+    let image = code.image().filter(|image| image.debug_info().is_none())?;
+    Some(format!("its debug file cannot be used: {}", image.unreadable_debug_file.as_ref()?))
+}
+
+fn gap_in_debug_info(code: &dyn Code) -> Option<String> {
     const REMEDY: &str = "so inlined calls are missing; pass --search with a folder that has it";
     let info = code.image()?.debug_info()?;
     if let Some(link) = info.missing_supplement() {

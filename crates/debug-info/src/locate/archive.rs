@@ -5,43 +5,58 @@
 
 use std::fs::{self, File};
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::io::{self, Read};
+use std::io::{self, Read, Write};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
+use heatline_base::cache::{self, Draft};
 use heatline_base::map_file;
 
+use crate::Elf;
 use crate::compression::{SIZE_LIMIT, decoder};
 
-/// How many unpacked archives stay in the cache.
-const KEPT: usize = 8;
+/// Past this many bytes, the archives that were used longest ago are dropped.
+const CAPACITY: u64 = 8 << 30;
+/// Every unpacked archive has this folder, whose date does not change when the archive is used.
+pub const WITNESS: &str = ".build-id";
 
-/// The folder under `cache` that holds the archive's binaries. It is made only once.
-pub fn unpack(archive: &Path, cache: &Path) -> io::Result<PathBuf> {
-    let (metadata, mut key) = (archive.metadata()?, DefaultHasher::new());
-    (archive.canonicalize()?, metadata.len(), metadata.modified()?).hash(&mut key);
-    let folder = cache.join(format!("{:016x}", key.finish()));
-    if let Ok(folder) = File::open(&folder) {
-        // The date says when it was last used, which a read-only cache can do without.
-        let _ = folder.set_modified(SystemTime::now());
+#[derive(Debug, thiserror::Error)]
+pub enum Failure {
+    #[error("it is not a tar archive or a Debian package")]
+    Unknown,
+    #[error("it is cut short or damaged")]
+    Damaged,
+    #[error("its binaries take more than {} GiB", SIZE_LIMIT >> 30)]
+    TooLarge,
+    #[error("{0}")]
+    Unreadable(io::Error),
+    #[error("it cannot be unpacked to the cache: {0}; XDG_CACHE_HOME sets where that is")]
+    Cache(#[from] io::Error),
+}
+
+/// The folder in the cache `root` that holds the archive's binaries. It is made only once.
+pub fn unpack(archive: &Path, root: &Path) -> Result<PathBuf, Failure> {
+    let folder = root.join(key(archive).map_err(Failure::Unreadable)?);
+    if folder.is_dir() {
+        cache::touch(&folder);
     } else {
-        fs::create_dir_all(cache)?;
-        let unfinished = tempfile::tempdir_in(cache)?;
-        let mut unpacker = Unpacker { folder: unfinished.path(), count: 0, room: SIZE_LIMIT };
-        unpacker.archive(&map_file(archive)?)?;
-        // Another process may have finished first.
-        fs::rename(&unfinished, &folder)
-            .or_else(|error| folder.metadata().map(drop).or(Err(error)))?;
-        evict(cache)?;
+        let (bytes, draft) =
+            (map_file(archive).map_err(Failure::Unreadable)?, Draft::in_cache(root)?);
+        fs::create_dir_all(draft.path().join(WITNESS))?;
+        Unpacker { folder: &draft.path(), count: 0, room: SIZE_LIMIT }.archive(&bytes)?;
+        draft.keep(&folder)?;
+        cache::trim(root, cache::children(root), CAPACITY);
     }
     Ok(folder)
 }
 
-fn evict(cache: &Path) -> io::Result<()> {
-    let dated = |entry: fs::DirEntry| Some((entry.metadata().ok()?.modified().ok()?, entry.path()));
-    let mut folders: Vec<_> = cache.read_dir()?.flatten().filter_map(dated).collect();
-    folders.sort();
-    folders.iter().rev().skip(KEPT).try_for_each(|(_, folder)| fs::remove_dir_all(folder))
+/// A copy can be given its original's size and date, but not the time at which it was made.
+fn key(archive: &Path) -> io::Result<String> {
+    let (metadata, mut key) = (archive.metadata()?, DefaultHasher::new());
+    let changed = (metadata.ctime(), metadata.ctime_nsec());
+    (archive.canonicalize()?, metadata.len(), metadata.modified()?, changed).hash(&mut key);
+    Ok(format!("{:016x}", key.finish()))
 }
 
 struct Unpacker<'a> {
@@ -51,62 +66,61 @@ struct Unpacker<'a> {
 }
 
 impl Unpacker<'_> {
-    fn archive(&mut self, bytes: &[u8]) -> io::Result<()> {
+    fn archive(&mut self, bytes: &[u8]) -> Result<(), Failure> {
         if !bytes.starts_with(b"!<arch>\n") {
             return self.tarball(bytes);
         }
         let mut members = ar::Archive::new(bytes);
-        while let Some(mut member) = members.next_entry().transpose()? {
+        while let Some(mut member) = members.next_entry().transpose().or(Err(Failure::Damaged))? {
             if member.header().identifier().starts_with(b"data.tar") {
                 let mut data = Vec::new();
-                member.read_to_end(&mut data)?;
+                member.read_to_end(&mut data).map_err(Failure::Unreadable)?;
                 return self.tarball(&data);
             }
         }
-        Err(io::Error::other("not a Debian package"))
+        Err(Failure::Unknown)
     }
 
-    fn tarball(&mut self, bytes: &[u8]) -> io::Result<()> {
+    fn tarball(&mut self, bytes: &[u8]) -> Result<(), Failure> {
         let mut decoder = decoder(bytes);
         let mut plain = bytes;
         let stream: &mut dyn Read = decoder.as_mut().map_or(&mut plain, |decoder| decoder);
         let mut tarball = tar::Archive::new(stream);
-        for (index, entry) in tarball.entries()?.enumerate() {
+        for (index, entry) in tarball.entries().or(Err(Failure::Unknown))?.enumerate() {
             // The library's own message quotes the bytes that it could not read.
-            let mut entry = entry.map_err(|_| match index {
-                0 => io::Error::other("not a tar archive or a Debian package"),
-                _ => io::Error::other("the archive is cut short or damaged"),
-            })?;
+            let entry =
+                entry.or(Err(if index == 0 { Failure::Unknown } else { Failure::Damaged }))?;
             if entry.header().entry_type().is_file() {
-                let path = entry.path()?.into_owned();
-                let seconds = Duration::from_secs(entry.header().mtime()?.min(u32::MAX.into()));
-                if let Some(file) = self.file(&path, entry.size(), &mut entry)? {
-                    // Sources are judged by whether they are newer than their binary.
-                    file.set_modified(SystemTime::UNIX_EPOCH + seconds)?;
-                }
+                self.file(entry)?;
             }
         }
         Ok(())
     }
 
-    fn file(
-        &mut self,
-        path: &Path,
-        size: u64,
-        contents: &mut dyn Read,
-    ) -> io::Result<Option<File>> {
-        let mut start = Vec::new();
-        contents.take(4).read_to_end(&mut start)?;
-        let Some(destination) = self.destination(path, &start) else { return Ok(None) };
-        self.room = self.room.checked_sub(size).ok_or_else(|| {
-            io::Error::other(format!("its binaries take more than {} GiB", SIZE_LIMIT >> 30))
-        })?;
+    fn file(&mut self, mut entry: tar::Entry<'_, impl Read>) -> Result<(), Failure> {
+        let (path, mut start) = (entry.path().or(Err(Failure::Damaged))?.into_owned(), Vec::new());
+        (&mut entry).take(4).read_to_end(&mut start).or(Err(Failure::Damaged))?;
+        let Some(destination) = self.destination(&path, &start) else { return Ok(()) };
+        self.room = self.room.checked_sub(entry.size()).ok_or(Failure::TooLarge)?;
         fs::create_dir_all(destination.parent().unwrap_or(self.folder))?;
-        let mut file = File::create(destination)?;
-        match io::copy(&mut start.chain(contents), &mut file)? == size {
-            true => Ok(Some(file)),
-            false => Err(io::Error::other("the archive is cut short or damaged")),
+        let (mut file, mut buffer) = (File::create(&destination)?, vec![0; 1 << 16]);
+        file.write_all(&start)?;
+        while let count @ 1.. = entry.read(&mut buffer).or(Err(Failure::Damaged))? {
+            file.write_all(&buffer[..count])?;
         }
+        if file.metadata()?.len() != entry.size() {
+            return Err(Failure::Damaged);
+        }
+        // Sources are judged by whether they are newer than their binary.
+        let seconds = entry.header().mtime().or(Err(Failure::Damaged))?.min(u32::MAX.into());
+        file.set_modified(SystemTime::UNIX_EPOCH + Duration::from_secs(seconds))?;
+        if path.extension().is_some_and(|it| it == "dwo")
+            && let Ok(object) = Elf::parse(&destination, map_file(&destination)?)
+        {
+            let links = object.cached_names().into_iter().map(|name| self.folder.join(name));
+            links.filter(|it| !it.exists()).try_for_each(|it| fs::hard_link(&destination, it))?;
+        }
+        Ok(())
     }
 
     fn destination(&mut self, path: &Path, start: &[u8]) -> Option<PathBuf> {
@@ -118,7 +132,7 @@ impl Unpacker<'_> {
             Some(id) if matches!(name, "elf" | "debug" | "vdso" | "kallsyms") => {
                 format!(".build-id/{}/{}", &id[..2], &id[2..])
             }
-            _ if name.ends_with(".dwo") || name.ends_with(".dwp") => String::new(),
+            _ if name.ends_with(".dwp") => String::new(),
             _ if start == b"\x7fELF" || name.contains(".ko.") => {
                 self.count += 1;
                 self.count.to_string()

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use heatline_base::BuildId;
 
 use super::{
-    DEBUG_FOLDER, Files, SearchPaths, by_build_id, debuginfod, open_build, suffixes, under,
+    DEBUG_FOLDER, Files, Missing, SearchPaths, by_build_id, debuginfod, open_build, suffixes, under,
 };
 use crate::split::{Companions, SupplementLink};
 use crate::{Elf, Image};
@@ -13,28 +13,40 @@ use crate::{Elf, Image};
 impl SearchPaths {
     /// `binary`, which was recorded under the path `recorded`, with all that belongs to it.
     pub fn with_debug_files(&self, binary: Elf, recorded: &Path, files: &dyn Files) -> Image {
-        let debug_file = self.debug_file(&binary, recorded, files);
+        let mut unreadable = None;
+        let debug_file = self.debug_file(&binary, recorded, files, &mut unreadable);
         let debug = debug_file.as_ref().unwrap_or(&binary);
         let mut companions = Companions::default();
         if debug.has_debug_info() {
             // Links within a package start from where its files really are.
             let real = debug.path().canonicalize().unwrap_or_else(|_| debug.path().to_owned());
-            let homes = [binary.path().to_owned(), real, self.rooted(recorded)];
+            let mut homes = vec![binary.path().to_owned(), real, self.rooted(recorded)];
+            let is_split = debug.has_section(".debug_addr");
+            let id = binary.build_id.as_ref().filter(|_| is_split);
+            homes.extend(id.into_iter().flat_map(|id| self.cached(id, &["elf"])));
             let beside = homes.iter().filter_map(|path| Some(path.parent()?.to_owned()));
             companions.folders = beside.chain(self.folders().cloned()).collect();
             companions.folders.dedup();
             companions.symfs.clone_from(&self.symfs);
             companions.supplement = (debug.supplement_link())
                 .and_then(|link| self.supplement(&link, &companions.folders, recorded, files));
-            if debug.has_section(".debug_addr") {
+            if is_split {
                 companions.packages = self.packages(&homes, files);
             }
         }
-        Image::with_companions(binary, debug_file, companions)
+        let mut image = Image::with_companions(binary, debug_file, companions);
+        image.unreadable_debug_file = unreadable;
+        image
     }
 
     /// The first file with DWARF, or else one that at least has the symbols that were stripped.
-    fn debug_file(&self, binary: &Elf, recorded: &Path, files: &dyn Files) -> Option<Elf> {
+    fn debug_file(
+        &self,
+        binary: &Elf,
+        recorded: &Path,
+        files: &dyn Files,
+        unreadable: &mut Option<Missing>,
+    ) -> Option<Elf> {
         if binary.has_debug_info() {
             return None;
         }
@@ -50,7 +62,13 @@ impl SearchPaths {
         };
         let candidates = (by_id.chain(self.linked_files(binary, recorded)).chain(unstripped))
             .filter(|path| path != binary.path())
-            .filter_map(|path| open_build(&path, id, files).ok())
+            .map(|path| open_build(&path, id, files))
+            .inspect(|opened| {
+                if let Err(failure @ Missing::Unreadable(..)) = opened {
+                    unreadable.get_or_insert_with(|| failure.clone());
+                }
+            })
+            .flatten()
             .filter(|debug| id.is_some() || is_linked(debug));
         let mut symbols_only = None;
         for debug in candidates {

@@ -4,13 +4,14 @@
 //! there. A server that fails once is not asked again by the same client.
 
 use std::env;
-use std::fs;
-use std::io::{Read, Write};
+use std::fs::{self, File};
+use std::io::{self, Read, Write};
 use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use heatline_base::{BuildId, Bytes, map_open_file};
+use heatline_base::cache::{self, Draft};
+use heatline_base::{BuildId, Bytes, map_file};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 use crate::Elf;
@@ -22,6 +23,8 @@ pub(super) const EXECUTABLE: &str = "executable";
 pub struct Servers {
     pub urls: Vec<String>,
     pub cache: PathBuf,
+    /// Headers for every request, one to a line.
+    pub headers_file: Option<PathBuf>,
     /// How long a server may take to answer, and then to send each 100 kB.
     pub patience: Duration,
     pub time_limit: Duration,
@@ -38,28 +41,29 @@ pub enum Artifact {
 
 impl Servers {
     /// From elfutils' variables. `None` unless `DEBUGINFOD_URLS` names a server.
-    pub fn from_environment(cache_home: Option<&Path>) -> Option<Servers> {
+    pub fn from_environment() -> Option<Servers> {
         let urls: Vec<String> = (env::var("DEBUGINFOD_URLS").ok()?.split_whitespace())
             // Words such as `ima:enforcing` may stand among them.
             .filter(|url| !url.starts_with("ima:"))
             .map(|url| if url.contains("://") { url.to_owned() } else { format!("http://{url}") })
-            .map(|url| url.trim_end_matches('/').to_owned())
+            .map(|url| url.trim_end_matches('/').trim_end_matches("/buildid").to_owned())
             .collect();
-        let number = |name, default| {
-            let given = env::var(name).ok().and_then(|text| text.trim().parse::<u64>().ok());
-            given.filter(|&number| number > 0).unwrap_or(default)
+        let limit = |name, default| {
+            let given = env::var(name).ok().and_then(|text| text.trim().parse::<i64>().ok());
+            given.map_or(default, |number| if number > 0 { number as u64 } else { u64::MAX })
         };
-        let seconds = |name, default| Duration::from_secs(number(name, default).min(1 << 20));
+        let seconds = |name, default| Duration::from_secs(limit(name, default).min(1 << 20));
         let given =
             env::var_os("DEBUGINFOD_CACHE_PATH").and_then(|it| std::path::absolute(it).ok());
         let old = env::home_dir().map(|home| home.join(".debuginfod_client_cache"));
-        let standard = || Some(cache_home?.join("debuginfod_client"));
+        let standard = || Some(cache::home()?.join("debuginfod_client"));
         (!urls.is_empty()).then_some(Servers {
             urls,
             cache: given.or(old.filter(|old| old.is_dir())).or_else(standard)?,
             patience: seconds("DEBUGINFOD_TIMEOUT", 10),
             time_limit: seconds("DEBUGINFOD_MAXTIME", 600),
-            size_limit: number("DEBUGINFOD_MAXSIZE", 8 << 30),
+            headers_file: env::var_os("DEBUGINFOD_HEADERS_FILE").map(PathBuf::from),
+            size_limit: limit("DEBUGINFOD_MAXSIZE", 8 << 30),
         })
     }
 
@@ -86,6 +90,7 @@ pub(super) fn entry(cache: &Path, id: &BuildId) -> PathBuf {
 pub struct Client {
     servers: Servers,
     agent: ureq::Agent,
+    headers: String,
     pub warnings: Vec<String>,
 }
 
@@ -107,7 +112,14 @@ impl Client {
             .timeout_recv_response(patience)
             .timeout_per_read(patience)
             .timeout_global(Some(servers.time_limit));
-        Client { agent: config.build().new_agent(), servers, warnings: Vec::new() }
+        let mut warnings = Vec::new();
+        let file = servers.headers_file.as_ref().filter(|path| !path.as_os_str().is_empty());
+        let headers = file.and_then(|path| {
+            let warn = |error| warnings.push(format!("{} was not read: {error}", path.display()));
+            fs::read_to_string(path).map_err(warn).ok()
+        });
+        let (agent, headers) = (config.build().new_agent(), headers.unwrap_or_default());
+        Client { servers, agent, headers, warnings }
     }
 
     /// Brings an artifact into the cache. Returns whether any server had it.
@@ -117,6 +129,19 @@ impl Client {
             match self.download(&server, id, artifact, &path, progress) {
                 Ok(true) => return true,
                 Ok(false) => {}
+                // The other servers have the same file, and it would go to the same cache.
+                Err(cause @ Failure::TooLarge(_)) => {
+                    self.warnings.push(format!("build id {id} was not downloaded: {cause}"));
+                    break;
+                }
+                Err(Failure::Cache(cause)) => {
+                    self.servers.urls.clear();
+                    self.warnings.push(format!(
+                        "debuginfod is not used, since {} cannot be written: {cause}; DEBUGINFOD_CACHE_PATH sets another folder",
+                        self.servers.cache.display()
+                    ));
+                    break;
+                }
                 Err(cause) => {
                     self.servers.urls.retain(|url| *url != server);
                     // A URL can hold a password.
@@ -145,27 +170,27 @@ impl Client {
                 format!("source{}", utf8_percent_encode(&path.to_string_lossy(), ESCAPED))
             }
         };
-        let (head, mut body) =
-            match self.agent.get(format!("{server}/buildid/{id}/{resource}")).call() {
-                Err(ureq::Error::StatusCode(404)) => return Ok(false),
-                response => response?.into_parts(),
-            };
+        let mut request = self.agent.get(format!("{server}/buildid/{id}/{resource}"));
+        for (name, value) in self.headers.lines().filter_map(|line| line.split_once(':')) {
+            request = request.header(name.trim(), value.trim());
+        }
+        let (head, mut body) = match request.call() {
+            Err(ureq::Error::StatusCode(404)) => return Ok(false),
+            response => response?.into_parts(),
+        };
         let is_page = body.mime_type() == Some("text/html");
-        fs::create_dir_all(&self.servers.cache).map_err(Failure::Cache)?;
-        let mut file =
-            tempfile::NamedTempFile::new_in(&self.servers.cache).map_err(Failure::Cache)?;
+        let draft = Draft::in_cache(&self.servers.cache)?;
+        let mut file = File::create(draft.path())?;
         self.receive(&mut body, &mut file, progress)?;
-        let contents = map_open_file(&file.reopen().map_err(Failure::Cache)?);
-        if is_page || !is_genuine(contents.map_err(Failure::Cache)?, id, artifact) {
+        if is_page || !is_genuine(map_file(&draft.path())?, id, artifact) {
             return Err(Failure::WrongFile(id.clone()));
         }
         // Sources are judged by whether they are newer than their binary.
         let date = head.headers.get("last-modified").and_then(|date| date.to_str().ok());
         if let Some(date) = date.and_then(|date| httpdate::parse_http_date(date).ok()) {
-            file.as_file().set_modified(date).map_err(Failure::Cache)?;
+            file.set_modified(date)?;
         }
-        fs::create_dir_all(path.parent().unwrap_or(path)).map_err(Failure::Cache)?;
-        file.persist(path).map_err(|error| Failure::Cache(error.error))?;
+        draft.keep(path)?;
         Ok(true)
     }
 
@@ -189,7 +214,7 @@ impl Client {
             if count == 0 {
                 return Ok(());
             }
-            file.write_all(&buffer[..count]).map_err(Failure::Cache)?;
+            file.write_all(&buffer[..count])?;
             if (done + count as u64) / STRIDE > done / STRIDE {
                 last_stride = Instant::now();
             } else if last_stride.elapsed() > patience {
@@ -217,12 +242,12 @@ fn is_genuine(contents: Bytes, id: &BuildId, artifact: &Artifact) -> bool {
 enum Failure {
     #[error("it is too slow; DEBUGINFOD_TIMEOUT sets how many seconds to wait")]
     TooSlow,
-    #[error("it sends a file of more than {0} bytes; DEBUGINFOD_MAXSIZE sets the limit")]
+    #[error("its file has more than {0} bytes; DEBUGINFOD_MAXSIZE sets the limit")]
     TooLarge(u64),
     #[error("it sent the wrong file for build id {0}")]
     WrongFile(BuildId),
-    #[error("its files cannot be written to the cache ({0})")]
-    Cache(std::io::Error),
+    #[error("{0}")]
+    Cache(#[from] io::Error),
     #[error("{0}")]
     Network(ureq::Error),
 }
@@ -242,9 +267,9 @@ mod tests {
 
     #[test]
     fn a_source_path_stays_in_the_cache() {
-        let (patience, time_limit, size_limit) = Default::default();
+        let (urls, headers_file, patience, time_limit, size_limit) = Default::default();
         let servers =
-            Servers { urls: vec![], cache: "/c".into(), patience, time_limit, size_limit };
+            Servers { urls, cache: "/c".into(), headers_file, patience, time_limit, size_limit };
         let id = BuildId::new(&[0xab]).unwrap();
         let path = |source: &str| servers.path(&id, &Artifact::Source(source.into()));
         assert_eq!(path("/src/a.c"), Some("/c/ab/source/src/a.c".into()));

@@ -184,7 +184,8 @@ fn open_build(path: &Path, wanted: Option<&BuildId>, files: &dyn Files) -> Resul
     }
 }
 
-fn by_build_id(root: &Path, id: &BuildId, extension: &str) -> PathBuf {
+/// Where a folder that is laid out as `/usr/lib/debug` or as perf's cache has this build.
+pub fn by_build_id(root: &Path, id: &BuildId, extension: &str) -> PathBuf {
     let id = id.to_string();
     root.join(format!(".build-id/{}/{}{extension}", &id[..2], &id[2..]))
 }

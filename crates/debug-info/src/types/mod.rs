@@ -8,17 +8,15 @@ mod globals;
 mod index;
 mod location;
 mod lower;
-mod memo;
 mod units;
 
 use std::sync::{Arc, OnceLock};
 
 use gimli::{Section, SectionId};
-use heatline_base::{FxHashMap, parallel};
+use heatline_base::{FxHashMap, Memo, parallel};
 use heatline_type_graph::{Kind, Language, Type, TypeGraph, TypeId};
 
 pub use self::function::FunctionInfo;
-use self::memo::Memo;
 use self::units::{Unit, UnitKey};
 use crate::DebugInfo;
 use crate::dwarf::{Dwarf, LINE_SECTIONS};

@@ -3,9 +3,9 @@
 use std::hash::Hash;
 use std::sync::{OnceLock, PoisonError, RwLock};
 
-use heatline_base::FxHashMap;
+use crate::FxHashMap;
 
-pub(super) struct Memo<K, V> {
+pub struct Memo<K, V> {
     places: RwLock<FxHashMap<K, usize>>,
     values: boxcar::Vec<OnceLock<V>>,
 }
@@ -18,12 +18,17 @@ impl<K, V> Default for Memo<K, V> {
 
 impl<K: Hash + Eq, V> Memo<K, V> {
     /// `make` must not ask for its own key.
-    pub(super) fn get_or_init(&self, key: K, make: impl FnOnce() -> V) -> &V {
+    pub fn get_or_init(&self, key: K, make: impl FnOnce() -> V) -> &V {
         let known = self.places.read().unwrap_or_else(PoisonError::into_inner).get(&key).copied();
         let place = known.unwrap_or_else(|| {
             let mut places = self.places.write().unwrap_or_else(PoisonError::into_inner);
             *places.entry(key).or_insert_with(|| self.values.push(OnceLock::new()))
         });
         self.values[place].get_or_init(make)
+    }
+
+    /// Those that have been made so far.
+    pub fn values(&self) -> impl Iterator<Item = &V> {
+        self.values.iter().filter_map(|(_, value)| value.get())
     }
 }
