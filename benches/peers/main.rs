@@ -10,6 +10,7 @@ mod instructions;
 mod kernel;
 mod lines;
 mod measure;
+mod scale;
 mod server;
 mod trace;
 
@@ -23,6 +24,7 @@ const SUITES: &[(&str, fn())] = &[
     ("instructions", instructions::run),
     ("flame", flame::run),
     ("merge", flame::merge),
+    ("scale", scale::run),
     ("server", server::run),
 ];
 

@@ -120,3 +120,16 @@ fn completions_and_man_pages_cover_the_tools() {
         );
     }
 }
+
+#[test]
+fn every_licence_besides_ours_has_a_note() {
+    let mut tree = Command::new(env!("CARGO"));
+    tree.args("tree --offline --edges normal --prefix none --format {l}".split(' '));
+    let listed = run(tree.current_dir(ROOT));
+    let notes = std::fs::read_to_string(Path::new(ROOT).join("docs/licences.md")).unwrap();
+    let is_ours = |terms: &&str| terms.contains("MIT") || terms.contains("Apache-2.0");
+    let terms = listed.success().lines().flat_map(|it| it.trim_end_matches(" (*)").split(" AND "));
+    let others: Vec<_> = terms.filter(|terms| !terms.is_empty() && !is_ours(terms)).collect();
+    assert!(others.contains(&"ISC"), "{others:?}");
+    others.iter().for_each(|licence| assert!(notes.contains(licence), "{licence}"));
+}
