@@ -196,6 +196,8 @@ fn names_stay_text() {
     let bytes = btf(&[1, TYPEDEF, 0], "a\x1b[2J\"");
     assert_eq!(dump_bytes(&bytes, "raw").success(), "[1] TYPEDEF 'a\\u{1b}[2J\"' type_id=0\n");
     assert_eq!(dump_bytes(&bytes, "json").json()["types"][0]["name"], "a\x1b[2J\"");
+    let json = dump_bytes(&btf(&[1, TYPEDEF, 0], "é\u{9b}\x7f"), "json");
+    assert!(json.success().contains(r#""name":"é\u009b\u007f""#), "{json:?}");
 }
 
 #[test]

@@ -6,6 +6,7 @@ mod build_id;
 pub mod cache;
 mod cost;
 mod cursor;
+pub mod digits;
 mod files;
 mod ids;
 mod memo;

@@ -59,7 +59,7 @@ impl Btf {
         self.types().filter(move |ty| offsets.binary_search(&ty.word(0)).is_ok())
     }
 
-    fn tables(&self) -> impl Iterator<Item = &Btf> {
+    pub(crate) fn tables(&self) -> impl Iterator<Item = &Btf> {
         std::iter::successors(Some(self), |table| table.base().map(|base| &**base))
     }
 

@@ -2,48 +2,75 @@
 
 use std::io;
 
+use heatline_base::digits::Number;
+
 use crate::text::Text;
-use crate::{Int, Kind, Part, Sink, Type, TypeId};
+use crate::{Btf, Int, Kind, Part, Sink, Type, TypeId};
+
+/// Appends a name as a JSON string.
+pub type Quote = fn(&mut Vec<u8>, &str) -> io::Result<()>;
 
 pub fn raw(parts: &[Part], sink: Sink) -> io::Result<()> {
-    let mut writer = Writer::<false>(Text::default());
+    let mut text = Text::default();
     for part in parts {
         if let Some(id) = part.id {
-            writer.0.put("# BTF id ").number(id).put("\n");
+            text.put("# BTF id ").number(id).put("\n");
         }
-        writer.part(part, sink, &mut true)?;
+        text = Writer::<false> { text, btf: part.btf, quote: None }.part(part, sink, &mut true)?;
     }
-    writer.0.flush(sink)
+    text.flush(sink)
 }
 
-pub fn json(parts: &[Part], sink: Sink) -> io::Result<()> {
-    let (mut writer, mut is_first) = (Writer::<true>(Text::default()), true);
-    writer.0.put("{\"types\":[");
-    parts.iter().try_for_each(|part| writer.part(part, sink, &mut is_first))?;
-    writer.0.put("]}\n").flush(sink)
+pub fn json(parts: &[Part], quote: Quote, sink: Sink) -> io::Result<()> {
+    let (mut text, mut is_first) = (Text::default(), true);
+    text.put("{\"types\":[");
+    for part in parts {
+        let quote = part.btf.tables().any(needs_escapes).then_some(quote);
+        text = Writer::<true> { text, btf: part.btf, quote }.part(part, sink, &mut is_first)?;
+    }
+    text.put("]}\n").flush(sink)
+}
+
+fn needs_escapes(btf: &Btf) -> bool {
+    let is_odd = |it: u8| (it != 0) & (it.wrapping_sub(b' ') >= 95) | (it == b'"') | (it == b'\\');
+    // Without an early exit, this compiles to vector instructions.
+    btf.own_strings().bytes().fold(false, |any, byte| any | is_odd(byte))
+}
+
+/// What goes before the value of a key, in one piece.
+macro_rules! key {
+    ($name:literal) => {
+        if JSON { concat!(",\"", $name, "\":") } else { concat!(" ", $name, "=") }
+    };
 }
 
 /// The two forms have the same keys in the same order.
-struct Writer<const JSON: bool>(Text);
+struct Writer<'a, const JSON: bool> {
+    text: Text,
+    btf: &'a Btf,
+    /// `None` where names go out as they are.
+    quote: Option<Quote>,
+}
 
-impl<const JSON: bool> Writer<JSON> {
-    fn part(&mut self, part: &Part, sink: Sink, is_first: &mut bool) -> io::Result<()> {
+impl<const JSON: bool> Writer<'_, JSON> {
+    fn part(mut self, part: &Part, sink: Sink, is_first: &mut bool) -> io::Result<Text> {
         let all = if part.chosen.is_none() { part.btf.own_ids() } else { 0..0 };
         for id in all.map(TypeId).chain(part.chosen.unwrap_or_default().iter().copied()) {
             let ty = part.btf.type_at(id);
             if JSON {
-                self.0.put(if std::mem::take(is_first) { "{\"id\":" } else { ",{\"id\":" });
-                self.0.number(id.0);
-                part.id.inspect(|&table| _ = self.number("btf_id", table));
-                self.word("kind", ty.kind().label()).key("name");
+                if !std::mem::take(is_first) {
+                    self.text.put(",");
+                }
+                self.number("{\"id\":", id.0);
+                part.id.inspect(|&table| _ = self.number(key!("btf_id"), table));
+                self.word(key!("kind"), ty.kind().label()).text.put(key!("name"));
             } else {
-                self.0.put("[").number(id.0).put("] ").put(ty.kind().label()).put(" ");
+                self.number("[", id.0).text.put("] ").put(ty.kind().label()).put(" ");
             }
-            self.name(ty.name());
-            self.details(ty);
-            self.0.put(if JSON { "}" } else { "\n" }).spill(sink)?;
+            self.name(ty.name_offset()).details(ty);
+            self.text.put(if JSON { "}" } else { "\n" }).spill(sink)?;
         }
-        Ok(())
+        Ok(self.text)
     }
 
     #[inline]
@@ -58,65 +85,79 @@ impl<const JSON: bool> Writer<JSON> {
                 Int::BOOL => "BOOL",
                 _ => "UNKN",
             };
-            self.number("size", size).number("bits_offset", int.bit_offset);
-            self.number("nr_bits", int.bits).word("encoding", encoding);
+            self.number(key!("size"), size).number(key!("bits_offset"), int.bit_offset);
+            self.number(key!("nr_bits"), int.bits).word(key!("encoding"), encoding);
         } else if let Some(array) = ty.array() {
-            self.number("type_id", array.element.0).number("index_type_id", array.index.0);
-            self.number("nr_elems", array.length);
+            self.number(key!("type_id"), array.element.0)
+                .number(key!("index_type_id"), array.index.0);
+            self.number(key!("nr_elems"), array.length);
         }
         match ty.kind() {
             Kind::Void | Kind::Unknown | Kind::Int | Kind::Array => self,
             Kind::Struct | Kind::Union => self.members(ty),
             Kind::Enum | Kind::Enum64 => self.enumerators(ty),
             Kind::Section => self.placements(ty),
-            Kind::Prototype => {
-                self.number("ret_type_id", target).list("params", ty.parameters(), |this, it| {
-                    this.row_name(it.name).number("type_id", it.ty.0);
-                })
+            Kind::Prototype => self.number(key!("ret_type_id"), target).list(
+                key!("params"),
+                ty.rows(true),
+                |this, [name, ty]| {
+                    this.row_name(name).number(key!("type_id"), ty);
+                },
+            ),
+            Kind::Forward => {
+                self.word(key!("fwd_kind"), if ty.flag() { "union" } else { "struct" })
             }
-            Kind::Forward => self.word("fwd_kind", if ty.flag() { "union" } else { "struct" }),
-            Kind::Float => self.number("size", size),
-            Kind::Function => self.number("type_id", target).word("linkage", linkage()),
+            Kind::Float => self.number(key!("size"), size),
+            Kind::Function => self.number(key!("type_id"), target).word(key!("linkage"), linkage()),
             Kind::Variable => {
-                self.number("type_id", target).0.put(if JSON { "" } else { "," });
-                self.word("linkage", linkage())
+                self.number(key!("type_id"), target).text.put(if JSON { "" } else { "," });
+                self.word(key!("linkage"), linkage())
             }
-            Kind::DeclTag => {
-                self.number("type_id", target).number("component_idx", ty.tagged_component())
-            }
-            _ => self.number("type_id", target),
+            Kind::DeclTag => self
+                .number(key!("type_id"), target)
+                .number(key!("component_idx"), ty.tagged_component()),
+            _ => self.number(key!("type_id"), target),
         };
     }
 
     fn members(&mut self, ty: Type) -> &mut Self {
-        self.number("size", ty.raw_size()).list("members", ty.members(), |this, member| {
-            this.row_name(member.name).number("type_id", member.ty.0);
-            this.number("bits_offset", member.bit_offset);
-            if member.bits != 0 {
-                this.number("bitfield_size", member.bits);
-            }
-        })
+        self.number(key!("size"), ty.raw_size()).list(
+            key!("members"),
+            ty.rows(true),
+            |this, [name, member, place]| {
+                let (bit_offset, bits) = ty.unpack_place(place);
+                this.row_name(name).number(key!("type_id"), member);
+                this.number(key!("bits_offset"), bit_offset);
+                if bits != 0 {
+                    this.number(key!("bitfield_size"), bits);
+                }
+            },
+        )
     }
 
     fn enumerators(&mut self, ty: Type) -> &mut Self {
-        self.word("encoding", if ty.flag() { "SIGNED" } else { "UNSIGNED" });
-        self.number("size", ty.raw_size()).list("values", ty.enumerators(), |this, it| {
-            this.row_name(it.name).key("val");
-            // bpftool's JSON sign-extends even an unsigned 32-bit value.
-            let is_widened = JSON && ty.kind() == Kind::Enum;
-            let value = if is_widened { it.value as i32 as u64 } else { it.value };
-            this.0.enumerator_value(ty, value, !JSON);
-        })
+        self.word(key!("encoding"), if ty.flag() { "SIGNED" } else { "UNSIGNED" });
+        self.number(key!("size"), ty.raw_size()).list(
+            key!("values"),
+            ty.constants(),
+            |this, (name, value)| {
+                this.row_name(name).text.put(key!("val"));
+                // bpftool's JSON sign-extends even an unsigned 32-bit value.
+                let is_widened = JSON && ty.kind() == Kind::Enum;
+                let value = if is_widened { value as i32 as u64 } else { value };
+                this.text.enumerator_value(ty, value, !JSON);
+            },
+        )
     }
 
     fn placements(&mut self, ty: Type) -> &mut Self {
-        self.number("size", ty.raw_size()).list("vars", ty.placements(), |this, it| {
-            this.0.put(if JSON { "\"type_id\":" } else { "type_id=" }).number(it.variable.0);
-            this.number("offset", it.offset).number("size", it.size);
+        self.number(key!("size"), ty.raw_size()).list(key!("vars"), ty.placements(), |this, it| {
+            this.text.put(if JSON { "\"type_id\":" } else { "type_id=" }).number(it.variable.0);
+            this.number(key!("offset"), it.offset).number(key!("size"), it.size);
             if !JSON {
                 let variable = ty.btf().type_at(it.variable);
-                this.0.put(" (").put(variable.kind().label()).put(" ");
-                this.name(variable.name()).0.put(")");
+                this.text.put(" (").put(variable.kind().label()).put(" ");
+                this.name(variable.name_offset()).text.put(")");
             }
         })
     }
@@ -128,59 +169,57 @@ impl<const JSON: bool> Writer<JSON> {
         rows: impl ExactSizeIterator<Item = T>,
         write: impl Fn(&mut Self, T),
     ) -> &mut Self {
-        self.number("vlen", rows.len());
+        self.number(key!("vlen"), rows.len());
         if JSON {
-            self.key(key).0.put("[");
+            self.text.put(key).put("[");
         }
         for (index, row) in rows.enumerate() {
             match (JSON, index) {
-                (false, _) => self.0.put("\n\t"),
-                (true, 0) => self.0.put("{"),
-                (true, _) => self.0.put(",{"),
+                (false, _) => self.text.put("\n\t"),
+                (true, 0) => self.text.put("{"),
+                (true, _) => self.text.put(",{"),
             };
             write(self, row);
-            self.0.put(if JSON { "}" } else { "" });
+            self.text.put(if JSON { "}" } else { "" });
         }
-        self.0.put(if JSON { "]" } else { "" });
+        self.text.put(if JSON { "]" } else { "" });
         self
     }
 
     #[inline(always)]
-    fn key(&mut self, key: &str) -> &mut Self {
-        let (before, after) = if JSON { (",\"", "\":") } else { (" ", "=") };
-        self.0.put(before).put(key).put(after);
-        self
-    }
-
-    #[inline(always)]
-    fn number(&mut self, key: &str, number: impl itoa::Integer) -> &mut Self {
-        self.key(key).0.number(number);
+    fn number(&mut self, key: &str, number: impl Number) -> &mut Self {
+        self.text.put(key).number(number);
         self
     }
 
     #[inline(always)]
     fn word(&mut self, key: &str, word: &str) -> &mut Self {
         let quote = if JSON { "\"" } else { "" };
-        self.key(key).0.put(quote).put(word).put(quote);
+        self.text.put(key).put(quote).put(word).put(quote);
         self
     }
 
     #[inline(always)]
-    fn row_name(&mut self, name: &str) -> &mut Self {
-        self.0.put(if JSON { "\"name\":" } else { "" });
-        self.name(name)
+    fn row_name(&mut self, offset: u32) -> &mut Self {
+        self.text.put(if JSON { "\"name\":" } else { "" });
+        self.name(offset)
     }
 
     #[inline(always)]
-    fn name(&mut self, name: &str) -> &mut Self {
-        let name = if name.is_empty() { "(anon)" } else { name };
-        if !JSON {
-            self.0.put("'").put(name).put("'");
-        } else if name.bytes().all(|byte| byte >= b' ' && byte != b'"' && byte != b'\\') {
-            self.0.put("\"").put(name).put("\"");
-        } else {
-            self.0.put(&serde_json::Value::from(name).to_string());
+    fn name(&mut self, offset: u32) -> &mut Self {
+        if let Some(quote) = self.quote
+            && let name = self.btf.string(offset)
+            && !name.is_empty()
+        {
+            quote(&mut self.text.0, name).expect("writing to memory cannot fail");
+            return self;
         }
+        let mark = if JSON { "\"" } else { "'" };
+        let start = self.text.put(mark).0.len();
+        if self.text.string(self.btf, offset).0.len() == start {
+            self.text.put("(anon)");
+        }
+        self.text.put(mark);
         self
     }
 }

@@ -160,7 +160,8 @@ impl Btf {
     pub fn string(&self, offset: u32) -> &str {
         let (strings, start) = self.locate_string(offset);
         let rest = strings.get(start..).unwrap_or_default();
-        &rest[..memchr::memchr(0, rest.as_bytes()).unwrap_or(0)]
+        let length = short_string(rest.as_bytes()).map(|(_, length)| length);
+        &rest[..length.or_else(|| memchr::memchr(0, rest.as_bytes())).unwrap_or(0)]
     }
 
     #[inline]
@@ -189,6 +190,19 @@ impl std::fmt::Debug for Btf {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(f, "Btf({:?})", self.own_ids())
     }
+}
+
+/// The first 32 bytes and the place of the first NUL, if that is among them.
+#[inline(always)]
+pub(crate) fn short_string(bytes: &[u8]) -> Option<(&[u8; 32], usize)> {
+    const EACH: u128 = u128::MAX / 0xff;
+    let window = bytes.first_chunk::<32>()?;
+    let [low, high] = [0, 1].map(|half| {
+        let bits = u128::from_le_bytes(window.as_chunks().0[half]);
+        (bits.wrapping_sub(EACH) & !bits & EACH << 7).trailing_zeros() as usize / 8
+    });
+    let length = low + std::hint::select_unpredictable(low == 16, high, 0);
+    (length < 32).then_some((window, length))
 }
 
 /// Replaces each byte that is not UTF-8 by `?`, which keeps every offset.

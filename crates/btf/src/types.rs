@@ -152,6 +152,11 @@ impl<'a> Type<'a> {
     }
 
     #[inline]
+    pub(crate) fn name_offset(self) -> u32 {
+        self.word(0)
+    }
+
+    #[inline]
     pub fn is_anonymous(self) -> bool {
         self.word(0) == 0
     }
@@ -253,12 +258,18 @@ impl<'a> Type<'a> {
     }
 
     #[inline]
-    fn unpack_place(self, place: u32) -> (u32, u32) {
+    pub(crate) fn unpack_place(self, place: u32) -> (u32, u32) {
         if self.flag() { (place & 0xff_ffff, place >> 24) } else { (place, 0) }
     }
 
     #[inline]
     pub fn enumerators(self) -> impl ExactSizeIterator<Item = Enumerator<'a>> + Clone + use<'a> {
+        self.constants().map(move |(name, value)| Enumerator { name: self.btf.string(name), value })
+    }
+
+    /// The offset of each enumerator's name, and its value.
+    #[inline]
+    pub(crate) fn constants(self) -> impl ExactSizeIterator<Item = (u32, u64)> + Clone + use<'a> {
         let tail = if self.kind.is_enum() { &self.words[HEAD_WORDS..] } else { &[] };
         tail.chunks_exact(if self.kind == Kind::Enum64 { 3 } else { 2 }).map(move |row| {
             let low = u32::from_le_bytes(row[1]);
@@ -267,7 +278,7 @@ impl<'a> Type<'a> {
                 None if self.flag() => i64::from(low as i32) as u64,
                 None => low.into(),
             };
-            Enumerator { name: self.btf.string(u32::from_le_bytes(row[0])), value }
+            (u32::from_le_bytes(row[0]), value)
         })
     }
 

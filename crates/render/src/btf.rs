@@ -7,18 +7,20 @@ use heatline_btf::ext::{Ext, InSection};
 use heatline_btf::{Btf, TypeId, c, records};
 use serde_json::{Value, json};
 
+use crate::json::inert;
 use crate::printable;
+use crate::terminal::write_printable;
 
 pub fn raw(out: &mut impl Write, dump: &BtfDump) -> io::Result<()> {
-    records::raw(&dump.parts(), &mut |text| lines(out, text))
+    records::raw(&dump.parts(), &mut |text| write_printable(out, text))
 }
 
 pub fn header(out: &mut impl Write, dump: &BtfDump) -> io::Result<()> {
-    c::header(&dump.parts(), &mut |text| lines(out, text))
+    c::header(&dump.parts(), &mut |text| write_printable(out, text))
 }
 
 pub fn json(out: &mut impl Write, dump: &BtfDump) -> io::Result<()> {
-    records::json(&dump.parts(), &mut |text| out.write_all(text.as_bytes()))
+    records::json(&dump.parts(), |out, name| inert::write(out, &name), &mut |it| out.write_all(it))
 }
 
 /// The chosen types alone, for reading rather than compiling.
@@ -31,25 +33,12 @@ pub fn definitions(out: &mut impl Write, dump: &BtfDump) -> io::Result<()> {
             if previous.is_some_and(|previous| previous.contains('\n') || text.contains('\n')) {
                 writeln!(out)?;
             }
-            lines(out, &text)?;
+            write_printable(out, text.as_bytes())?;
             writeln!(out, ";")?;
             previous = Some(text);
         }
     }
     Ok(())
-}
-
-/// Text that keeps its own tabs and line ends, but is otherwise made [`printable`].
-fn lines(out: &mut impl Write, text: &str) -> io::Result<()> {
-    let is_odd = |byte: u8| !(b' '..=b'~').contains(&byte) & (byte != b'\n') & (byte != b'\t');
-    // Without an early exit, this compiles to vector instructions.
-    if text.bytes().fold(0, |odd, byte| odd | u8::from(is_odd(byte))) == 0 {
-        return out.write_all(text.as_bytes());
-    }
-    text.split_inclusive(['\n', '\t']).try_for_each(|piece| {
-        let (content, end) = piece.split_at(piece.trim_end_matches(['\n', '\t']).len());
-        write!(out, "{}{end}", printable(content))
-    })
 }
 
 /// Which tables of `.BTF.ext` to show.

@@ -113,6 +113,26 @@ pub fn printable(text: &str) -> Cow<'_, str> {
     text.chars().map(escape).collect::<String>().into()
 }
 
+/// Writes bytes that keep their own tabs and line ends, but are otherwise made [`printable`].
+pub(crate) fn write_printable(
+    out: &mut impl std::io::Write,
+    mut text: &[u8],
+) -> std::io::Result<()> {
+    const STRIDE: usize = 512;
+    let is_plain = |byte: &u8| (byte.wrapping_sub(b' ') < 95) | (byte.wrapping_sub(b'\t') < 2);
+    // Without an early exit this compiles to vector instructions.
+    let are_plain = |bytes: &&[u8; STRIDE]| bytes.iter().fold(true, |all, it| all & is_plain(it));
+    while !text.is_empty() {
+        let strides = STRIDE * text.as_chunks().0.iter().take_while(are_plain).count();
+        let plain = strides + text[strides..].iter().take_while(|it| is_plain(it)).count();
+        let end = plain + text[plain..].iter().take_while(|it| !is_plain(it)).count();
+        out.write_all(&text[..plain])?;
+        out.write_all(printable(&String::from_utf8_lossy(&text[plain..end])).as_bytes())?;
+        text = &text[end..];
+    }
+    Ok(())
+}
+
 /// `text` and then spaces, to fill `width` columns.
 pub(crate) fn padded(text: &str, width: usize) -> impl Display {
     fmt::from_fn(move |f| write!(f, "{text}{:1$}", "", width.saturating_sub(text.width())))

@@ -4,7 +4,6 @@
 //! This crate takes bytes and does no I/O. A kernel describes thousands of events and symbols, of
 //! which a trace uses few, so each is parsed when it is first needed.
 
-pub mod digits;
 mod earlier_boot;
 mod file;
 mod format;

@@ -1,7 +1,7 @@
 //! One event of a trace, as a visitor sees it.
 
 use heatline_base::Id;
-use heatline_trace_dat::digits::{hex, joined};
+use heatline_base::digits::{hex, joined};
 use heatline_trace_dat::{Common, Format, Integer, Kernel, Lost};
 
 use super::functions::Function;

@@ -22,7 +22,7 @@ use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-pub use heatline_trace_dat::{Common, Field, FieldKind, Format, Lost, Style, digits};
+pub use heatline_trace_dat::{Common, Field, FieldKind, Format, Lost, Style};
 use heatline_trace_dat::{Kernel, ReadAt, TraceDat};
 
 pub use self::event::{Call, Frame, Phase, Return, TraceEvent};

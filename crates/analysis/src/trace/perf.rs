@@ -5,11 +5,11 @@ use std::collections::{BTreeSet, BinaryHeap};
 use std::io;
 use std::ops::ControlFlow;
 
-use heatline_base::FileOffset;
+use heatline_base::{FileOffset, digits};
 use heatline_perf_data::{Attr, Feature, PerfData, kind};
 use heatline_profile::perf::Timeline;
 use heatline_profile::{ModuleKind, Thread};
-use heatline_trace_dat::{Common, Kernel, Symbols, digits};
+use heatline_trace_dat::{Common, Kernel, Symbols};
 
 use super::event::TraceEvent;
 use super::filter::Judge;

@@ -4,8 +4,8 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use heatline_base::Endian;
+use heatline_base::digits::Snippet;
 use heatline_btf::{Int, Kind, Type};
-use heatline_trace_dat::digits::Snippet;
 use heatline_trace_dat::{Integer, Layout, Symbols};
 
 use super::errno::errors;

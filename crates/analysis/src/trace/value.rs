@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use heatline_trace_dat::digits::{decimal, joined, prefixed_hex};
+use heatline_base::digits::{decimal, joined, prefixed_hex};
 use heatline_trace_dat::{Integer, Symbols};
 
 /// Names by value. Of several for one value, the first that was declared comes first.

@@ -119,7 +119,7 @@ impl<'a> Speller<'a> {
             Kind::Typedef => {
                 let start = self.text.put("typedef ").0.len();
                 self.own_name(ty);
-                let name = self.text.0.split_off(start);
+                let name = Text(self.text.0.split_off(start)).into_string();
                 self.declare(ty.target_id(), &name, 0);
             }
             _ => self.declare(ty.id(), "", 0),
@@ -157,7 +157,7 @@ impl<'a> Speller<'a> {
                 }
             }
             Kind::Struct | Kind::Union | Kind::Enum | Kind::Enum64 | Kind::Forward => self.tag(ty),
-            _ => _ = self.text.put(ty.name()),
+            _ => _ = self.text.string(self.btf, ty.name_offset()),
         }
     }
 
@@ -260,10 +260,10 @@ impl<'a> Speller<'a> {
     /// The kernel has distinct types of one name. Later ones get `___2` and so on, which CO-RE
     /// ignores.
     fn own_name(&mut self, ty: Type<'a>) {
-        let name = ty.name();
-        self.text.put(name);
+        self.text.string(self.btf, ty.name_offset());
         let Some(ordinal) = self.ordinals.get_mut(ty.id().index()) else { return };
         if *ordinal == 0 {
+            let name = ty.name();
             *ordinal = match ty.kind() {
                 Kind::Forward => 1,
                 Kind::Enum | Kind::Enum64 if ty.enumerators().len() == 0 => 1,

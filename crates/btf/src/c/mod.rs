@@ -15,14 +15,14 @@ use crate::{Kind, Type};
 pub fn declaration(ty: Type, name: &str) -> String {
     let mut speller = Speller::new(ty.btf(), Style::Brief);
     speller.declare(ty.id(), name, 0);
-    speller.text.0
+    speller.text.into_string()
 }
 
 /// What `ty` stands for: a body, a typedef, a prototype or a variable. It has no semicolon.
 pub fn definition(ty: Type) -> String {
     let mut speller = Speller::new(ty.btf(), Style::Readable);
     speller.define(ty);
-    speller.text.0
+    speller.text.into_string()
 }
 
 fn keyword(ty: Type) -> &'static str {

@@ -41,19 +41,26 @@ impl Instruction {
         let r = if is_wide { 'r' } else { 'w' };
         let operation = usize::from(self.opcode >> 4);
         let is_move = operation == 0xb && self.has_source_register();
+        let sign = if matches!(operation, 0x3 | 0x9) && offset == 1 { "s" } else { "" };
         Some(match (operation, offset) {
-            (0x8, _) => format!("{r}{to} = -{r}{to}"),
-            (0xd, _) if is_wide => format!("r{to} = bswap{immediate} r{to}"),
-            (0xd, _) if self.has_source_register() => format!("r{to} = be{immediate} r{to}"),
-            (0xd, _) => format!("r{to} = le{immediate} r{to}"),
+            (0x8, _) if self.has_source_register() => return None,
+            (0xd, _) if is_wide && self.has_source_register() => return None,
+            (0xd, _) if !matches!(immediate, 16 | 32 | 64) => return None,
+            (0x8, 0) => format!("{r}{to} = -{r}{to}"),
+            (0xd, 0) if is_wide => format!("r{to} = bswap{immediate} r{to}"),
+            (0xd, 0) if self.has_source_register() => format!("r{to} = be{immediate} r{to}"),
+            (0xd, 0) => format!("r{to} = le{immediate} r{to}"),
             (_, 1) if is_move && is_wide => {
                 let (target, origin) = (immediate as u32 >> 16, immediate as u16);
                 format!("r{to} = addr_space_cast(r{from}, {target}, {origin})")
             }
             (_, -1) if is_move && is_wide => format!("r{to} = &(void __percpu *)(r{from})"),
-            (_, 8 | 16 | 32) if is_move => format!("{r}{to} = (s{offset}){r}{from}"),
+            (_, 8 | 16 | 32) if is_move && (is_wide || offset < 32) => {
+                format!("{r}{to} = (s{offset}){r}{from}")
+            }
+            // The offset is what tells newer operations from these.
+            _ if offset != 0 && sign.is_empty() => return None,
             _ => {
-                let sign = if matches!(operation, 0x3 | 0x9) && offset == 1 { "s" } else { "" };
                 let operator = OPERATORS.get(operation)?;
                 match self.has_source_register() {
                     true => format!("{r}{to} {sign}{operator} {r}{from}"),
@@ -70,14 +77,15 @@ impl Instruction {
         let (target, wide) = (address('u', to), if bits == 64 { "64" } else { "" });
         Some(match (self.opcode & 0xe7, immediate) {
             (0x61, _) => format!("r{to} = *{}", address('u', from)),
-            (0x81, _) => format!("r{to} = *{}", address('s', from)),
+            (0x81, _) if bits < 64 => format!("r{to} = *{}", address('s', from)),
             (0x62, _) => format!("*{target} = {immediate}"),
             (0xc2, _) => "nospec".to_owned(),
             (0x63, _) => format!("*{target} = r{from}"),
-            (0xc3, 0xe1) => format!("r{from} = atomic{wide}_xchg({target}, r{from})"),
-            (0xc3, 0xf1) => format!("r0 = atomic{wide}_cmpxchg({target}, r0, r{from})"),
             (0xc3, 0x100) => format!("r{to} = load_acquire({})", address('u', from)),
             (0xc3, 0x110) => format!("store_release({target}, r{from})"),
+            (0xc3, _) if bits < 32 => return None,
+            (0xc3, 0xe1) => format!("r{from} = atomic{wide}_xchg({target}, r{from})"),
+            (0xc3, 0xf1) => format!("r0 = atomic{wide}_cmpxchg({target}, r0, r{from})"),
             (0xc3, _) => {
                 let (operator, name) = match immediate & !1 {
                     0x00 => ('+', "add"),
@@ -102,9 +110,11 @@ impl Instruction {
         Some(match (self.opcode, source) {
             (LOAD_WIDE, 1) => format!("r{to} = map[id:{immediate}]"),
             (LOAD_WIDE, 2) => format!("r{to} = map[id:{immediate}][0]+{high}"),
+            (LOAD_WIDE, 3) => format!("r{to} = var[btf_id:{immediate}]"),
             (LOAD_WIDE, 4) => format!("r{to} = subprog[{immediate:+}]"),
+            (LOAD_WIDE, 5) => format!("r{to} = map[idx:{immediate}]"),
             (LOAD_WIDE, 6) => format!("r{to} = map[idx:{immediate}]+{high}"),
-            (LOAD_WIDE, _) => {
+            (LOAD_WIDE, 0) => {
                 format!("r{to} = {:#x}", u64::from(high) << 32 | u64::from(immediate as u32))
             }
             (0x20 | 0x28 | 0x30, _) => format!("r0 = *(u{bits} *)skb[{immediate}]"),
@@ -150,5 +160,31 @@ impl Instruction {
             (Stage::Loaded { kernel, .. }, _) => kernel(immediate),
         };
         format!("call {}#{immediate}", name.as_deref().unwrap_or("unknown"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{Instruction, Stage};
+
+    fn text((opcode, source, offset, immediate): (u8, u8, i16, i32)) -> String {
+        Instruction { opcode, destination: 1, source, offset, immediate, high: 0 }
+            .text(Stage::Compiled)
+    }
+
+    #[test]
+    fn a_wide_load_of_an_address_is_no_constant() {
+        assert_eq!(text((0x18, 3, 0, 70)), "r1 = var[btf_id:70]");
+        assert_eq!(text((0x18, 5, 0, 2)), "r1 = map[idx:2]");
+    }
+
+    #[test]
+    fn what_rfc_9669_leaves_undefined_is_unknown() {
+        let arithmetic = [(0x0f, 2, 1, 0), (0x3f, 2, 2, 0), (0x8f, 2, 0, 0), (0xbc, 2, 32, 0)];
+        let swaps = [(0xdf, 0, 0, 16), (0xd4, 0, 0, 8)];
+        let memory = [(0x99, 2, 0, 0), (0xd3, 2, 0, 0), (0x18, 7, 0, 0)];
+        for fields in [&arithmetic[..], &swaps, &memory].concat() {
+            assert_eq!(text(fields), "(unknown)", "{fields:x?}");
+        }
     }
 }

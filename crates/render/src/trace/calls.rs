@@ -1,8 +1,8 @@
 //! The text of the function and function-graph tracers' events.
 
-use heatline_analysis::trace::digits::{Snippet, decimal, prefixed_hex, three_digits};
 use heatline_analysis::trace::{Call, Function, Phase, TraceEvent};
 use heatline_base::FxHashMap;
+use heatline_base::digits::{Snippet, decimal, prefixed_hex, three_digits};
 
 use super::spaces;
 use super::text::{TextOptions, seconds};

@@ -3,9 +3,9 @@
 
 use std::io::{self, Write};
 
-use heatline_analysis::trace::digits::{decimal, three_digits};
 use heatline_analysis::trace::{Call, Phase, Trace, TraceEvent};
 use heatline_base::FxHashSet;
+use heatline_base::digits::{decimal, three_digits};
 use serde::ser::{Serialize, Serializer};
 
 use super::json::Fields;
@@ -19,9 +19,8 @@ pub fn chrome(out: &mut impl Write, trace: &Trace) -> io::Result<()> {
     write!(out, r#"{{"displayTimeUnit":"ns","traceEvents":["#)?;
     let (mut threads, mut clock_shift) = (FxHashSet::default(), None);
     stream(
-        out,
         trace,
-        |_| {},
+        |piece| out.write_all(piece),
         |out, event| {
             if event.call.is_some_and(|call| call.phase == Phase::Entry) {
                 return Ok(());

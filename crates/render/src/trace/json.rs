@@ -11,9 +11,8 @@ use super::stream;
 pub fn json_lines(out: &mut impl Write, trace: &Trace) -> io::Result<()> {
     let (instances, mut text) = (trace.instances(), Vec::new());
     stream(
-        out,
         trace,
-        |_| {},
+        |piece| out.write_all(piece),
         |line, event| {
             let mut serializer = crate::json::inert::serializer(&mut *line);
             let mut map = serializer.serialize_map(None)?;

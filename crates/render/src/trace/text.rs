@@ -2,12 +2,13 @@
 
 use std::io::{self, Write};
 
-use heatline_analysis::trace::digits::{Snippet, decimal, hex, three_digits};
 use heatline_analysis::trace::{Common, Recorder, Style, Trace, TraceEvent};
+use heatline_base::digits::{Snippet, decimal, hex, three_digits};
 
 use super::calls::Calls;
-use super::{defuse, stream};
+use super::stream;
 use crate::printable;
+use crate::terminal::write_printable;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct TextOptions {
@@ -20,22 +21,28 @@ pub struct TextOptions {
 
 pub fn text(out: &mut impl Write, trace: &Trace, options: TextOptions) -> io::Result<()> {
     match trace.recorder() {
-        Recorder::Perf { longest_event_name } => stream(out, trace, defuse, |line, event| {
-            perf_head(line, event, options, longest_event_name)?;
+        Recorder::Perf { longest_event_name } => stream(
+            trace,
+            |piece| write_printable(out, piece),
+            |line, event| {
+                perf_head(line, event, options, longest_event_name)?;
 
-            body(line, event, trace.style);
-            finish(line);
-            Ok(())
-        }),
+                body(line, event, trace.style);
+                finish(line);
+                Ok(())
+            },
+        ),
         Recorder::TraceCmd { cpus, latency_text } => {
             writeln!(out, "cpus={cpus}")?;
             if let Some(text) = latency_text {
-                let mut text = text.to_vec();
-                defuse(&mut text);
-                out.write_all(&text).and_then(|()| writeln!(out))?;
+                write_printable(out, text).and_then(|()| writeln!(out))?;
             }
             let mut lines = Lines::new(trace, options);
-            stream(out, trace, defuse, |line, event| lines.write(line, event))
+            stream(
+                trace,
+                |piece| write_printable(out, piece),
+                |line, event| lines.write(line, event),
+            )
         }
     }
 }

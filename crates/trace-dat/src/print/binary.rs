@@ -4,8 +4,8 @@ use heatline_base::Cursor;
 
 use super::lexer::unescape;
 use super::{Template, Writer, pointers};
-use crate::digits::hex;
 use crate::{Format, Integer};
+use heatline_base::digits::hex;
 
 impl Writer<'_> {
     pub(super) fn binary_print(self, out: &mut Vec<u8>, format: &Format) -> Option<()> {

@@ -15,9 +15,9 @@ use self::expression::{Expression, Helper, Scope, Value};
 use self::short::Short;
 pub(crate) use self::template::Template;
 use self::template::{Conversion, Padding};
-use crate::digits::{hex, hex_bytes, joined, prefixed_hex};
 use crate::format::until_nul;
 use crate::{Field, Format, Integer, Kernel};
+use heatline_base::digits::{hex, hex_bytes, joined, prefixed_hex};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Style {

@@ -5,8 +5,8 @@ use std::net::Ipv6Addr;
 
 use heatline_base::{Cursor, Endian};
 
-use crate::digits::{decimal, hex_bytes, joined, prefixed_hex, three_digits};
 use crate::{Kernel, Layout};
+use heatline_base::digits::{decimal, hex_bytes, joined, prefixed_hex, three_digits};
 
 /// Whether the extension prints the pointer itself, rather than what it points to.
 pub(super) fn prints_address(extension: &[u8]) -> bool {

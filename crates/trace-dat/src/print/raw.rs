@@ -1,9 +1,9 @@
 //! An event as a list of its fields.
 
 use super::{Program, Step, Writer};
-use crate::digits::{decimal, hex_bytes, prefixed_hex};
 use crate::format::until_nul;
 use crate::{Field, FieldKind, Format};
+use heatline_base::digits::{decimal, hex_bytes, prefixed_hex};
 
 impl<'a> Writer<'a> {
     /// Each field goes through the conversion that the format has for it, if there is one.

@@ -3,8 +3,8 @@
 use std::io::Write;
 
 use super::{Program, Writer};
-use crate::digits::{decimal, hex, hex_bytes, joined, prefixed_hex};
 use crate::{Field, Format, Integer};
+use heatline_base::digits::{decimal, hex, hex_bytes, joined, prefixed_hex};
 
 #[derive(Debug)]
 pub(super) enum Short {

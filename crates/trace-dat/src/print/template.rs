@@ -1,6 +1,8 @@
 //! printf format strings, and the conversion of numbers and strings that they ask for.
 
-use crate::{Integer, digits};
+use heatline_base::digits;
+
+use crate::Integer;
 
 /// Wider fields are taken to be this wide.
 const WIDTH_LIMIT: usize = 4096;

@@ -31,12 +31,38 @@ impl<const N: usize> Snippet<N> {
     }
 }
 
+/// Any primitive integer.
+pub trait Number: itoa::Integer + Copy + TryInto<u32> {}
+
+impl<T: itoa::Integer + Copy + TryInto<u32>> Number for T {}
+
 #[inline(always)]
-pub fn decimal(out: &mut Vec<u8>, number: impl itoa::Integer + Copy + TryInto<u8>) {
+pub fn decimal(out: &mut Vec<u8>, number: impl Number) {
     match number.try_into() {
-        Ok(digit @ 0..10) => out.push(b'0' + digit),
-        _ => out.extend_from_slice(itoa::Buffer::new().format(number).as_bytes()),
+        Ok(small @ ..100_000_000) => {
+            let digits = decimal_digits(small);
+            let zeros = (digits | 1 << 56).trailing_zeros() / 8;
+            let end = out.len() + 8 - zeros as usize;
+            out.extend_from_slice(&((digits | 0x3030_3030_3030_3030) >> (8 * zeros)).to_le_bytes());
+            out.truncate(end);
+        }
+        _ => any_decimal(out, number),
     }
+}
+
+#[inline(never)]
+fn any_decimal(out: &mut Vec<u8>, number: impl Number) {
+    out.extend_from_slice(itoa::Buffer::new().format(number).as_bytes());
+}
+
+/// One digit in each byte, the first in the lowest. Each step splits all parts in two at once.
+#[inline(always)]
+fn decimal_digits(number: u32) -> u64 {
+    let fours = u64::from(number / 10_000) | u64::from(number % 10_000) << 32;
+    let hundreds = (fours * 10_486) >> 20 & 0x0000_007f_0000_007f;
+    let pairs = hundreds | (fours - 100 * hundreds) << 16;
+    let tens = (pairs * 103) >> 10 & 0x000f_000f_000f_000f;
+    tens | (pairs - 10 * tens) << 8
 }
 
 /// In lower case, without leading zeros.
@@ -105,6 +131,16 @@ fn hex_digits(number: u32) -> [u8; 8] {
 
 #[cfg(test)]
 mod tests {
+    #[test]
+    fn decimal_agrees_with_the_standard_library() {
+        let both_halves = (0..=10_000).flat_map(|half| [half, half * 10_000, half * 10_001]);
+        for number in both_halves.chain([-1, i64::MIN, i64::MAX]) {
+            let mut out = Vec::new();
+            super::decimal(&mut out, number);
+            assert_eq!(out, number.to_string().as_bytes());
+        }
+    }
+
     #[test]
     fn hex_agrees_with_the_standard_library() {
         for number in (0..64).flat_map(|by| [0xfedc_ba98_7654_3210_u64 >> by, (1 << by) - 1]) {
