@@ -122,6 +122,9 @@ struct Output {
     /// Name the function at each closing brace
     #[arg(long)]
     tail: bool,
+    /// Leave out the call chains of a perf.data
+    #[arg(short = 'G', long)]
+    hide_call_graph: bool,
     #[command(flatten)]
     color: Color,
 }
@@ -168,7 +171,7 @@ impl Tool for TraceReport {
         spool_if_stream(&mut db, &request.path)?;
 
         if output.summary {
-            let table = db.call_table(&request, output.values)?;
+            let table = db.call_table(&request)?;
             print(&table.warnings, |out| match output.format {
                 Format::Json => trace::table_json(out, &table),
                 Format::Csv => trace::table_csv(out, &table),
@@ -213,6 +216,10 @@ impl TraceReport {
                 Output { no_plugins: true, .. } => Style::Plain,
                 _ => Style::Short,
             },
+            with_stacks: !(self.output.hide_call_graph
+                || self.output.summary
+                || self.output.format == Format::Chrome),
+            with_values: !self.output.summary || self.output.values,
         }
     }
 }

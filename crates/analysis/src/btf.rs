@@ -141,6 +141,7 @@ fn stored(db: &dyn Db, file: File) -> Result<Contents> {
             let btf = trace.btf.ok_or_else(|| {
                 fail("the trace holds no BTF; trace-cmd 3.4 saves it in files of version 7")
             })?;
+            let btf = btf.unpack().ok_or_else(|| fail("the trace's BTF section is damaged"))?;
             Stored { btf, ..Stored::default() }
         }
         [] => return Err(fail("the file is empty")),

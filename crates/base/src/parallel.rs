@@ -56,6 +56,14 @@ pub fn join<A, B: Send>(here: impl FnOnce() -> A, beside: impl FnOnce() -> B + S
     })
 }
 
+/// Starts `job` on another thread, and returns what waits for its result.
+pub fn ahead<R: Send + 'static>(
+    job: impl FnOnce() -> R + Send + 'static,
+) -> impl FnOnce() -> R + Send {
+    let thread = thread::spawn(job);
+    || thread.join().unwrap_or_else(|panic| resume_unwind(panic))
+}
+
 #[cfg(test)]
 mod tests {
     #[test]

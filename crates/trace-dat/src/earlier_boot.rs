@@ -38,7 +38,7 @@ impl Kernel {
             Some((address, Constant { text: constant.text.clone(), template: OnceLock::new() }))
         };
         let mut kernel = Kernel::new(self.layout);
-        kernel.symbols = self.symbols.moved(shift_of, earlier.values().copied());
+        kernel.set_symbols(self.symbols.moved(shift_of, earlier.values().copied()));
         kernel.constants = self.constants.iter().filter_map(moved).collect();
         Some(kernel)
     }

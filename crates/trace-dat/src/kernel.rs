@@ -1,8 +1,8 @@
 //! What a recording says of its kernel: event formats, symbols, constant strings and task names.
 
-use std::sync::OnceLock;
+use std::sync::{LazyLock, OnceLock};
 
-use heatline_base::{Bytes, Cursor, Endian, FxHashMap};
+use heatline_base::{Bytes, Cursor, Endian, FxHashMap, parallel};
 
 use crate::file::Preamble;
 use crate::print::Template;
@@ -44,7 +44,8 @@ pub(crate) struct Constant {
 #[derive(Debug)]
 pub struct Kernel {
     pub layout: Layout,
-    pub symbols: Symbols,
+    /// They may still be being unpacked, in which case their first use waits.
+    pub symbols: LazyLock<Symbols, Box<dyn FnOnce() -> Symbols + Send>>,
     /// The last name that each thread was seen with.
     pub task_names: FxHashMap<i32, String>,
     pub(crate) constants: FxHashMap<u64, Constant>,
@@ -59,8 +60,13 @@ impl Kernel {
     }
 
     pub(crate) fn new(layout: Layout) -> Kernel {
-        let (symbols, task_names, constants, formats) = Default::default();
+        let (task_names, constants, formats) = Default::default();
+        let symbols = LazyLock::new(Box::new(Symbols::default) as _);
         Kernel { layout, symbols, task_names, constants, formats }
+    }
+
+    pub fn set_symbols(&mut self, symbols: Symbols) {
+        self.symbols = LazyLock::new(Box::new(|| symbols));
     }
 
     pub fn format(&self, id: u16) -> Option<&Format> {
@@ -92,7 +98,8 @@ impl Kernel {
         (kernel.read_system("ftrace", file, rest).and_then(|()| kernel.read_systems(file, rest)))
             .ok_or(Error::Damaged("event formats"))?;
         let symbols = sized(rest, 4).ok_or(Error::Damaged("symbols"))?;
-        kernel.symbols = Symbols::new(file.slice_ref(symbols));
+        let symbols = file.slice_ref(symbols);
+        kernel.symbols = LazyLock::new(Box::new(parallel::ahead(|| Symbols::new(symbols))));
         kernel.read_constants(file, rest).ok_or(Error::Damaged("strings"))?;
         Ok(kernel)
     }

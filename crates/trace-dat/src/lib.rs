@@ -11,7 +11,7 @@ mod kernel;
 mod print;
 mod symbols;
 
-pub use file::{Instance, Lost, MAGIC, ReadAt, Record, Records, TraceDat};
+pub use file::{Instance, Lost, MAGIC, Packed, ReadAt, Record, Records, TraceDat};
 pub use format::{Field, FieldKind, Format, Integer};
 pub use kernel::{Common, Kernel, Layout};
 pub use print::Style;

@@ -17,6 +17,8 @@ pub struct Symbols {
     sorted: Vec<(u64, usize)>,
     /// How far the kernel proper is from where the text says.
     shift: u64,
+    /// The file has symbols, but they could not be read.
+    pub(crate) are_damaged: bool,
 }
 
 impl Symbols {
@@ -32,11 +34,15 @@ impl Symbols {
         Symbols::sorting(text, sorted)
     }
 
+    pub(crate) fn damaged() -> Symbols {
+        Symbols { are_damaged: true, ..Symbols::default() }
+    }
+
     fn sorting(text: Bytes, mut sorted: Vec<(u64, usize)>) -> Symbols {
         // Nearly sorted already. Of several names for one address, the kernel prints the first.
         sorted.sort_by_key(|&(address, _)| address);
         sorted.dedup_by_key(|&mut (address, _)| address);
-        Symbols { text, sorted, shift: 0 }
+        Symbols { text, sorted, ..Symbols::default() }
     }
 
     /// With each symbol moved as far as its module has, or left out if that is not known. No symbol

@@ -5,6 +5,7 @@ use heatline_base::digits::{hex, joined};
 use heatline_trace_dat::{Common, Format, Integer, Kernel, Lost};
 
 use super::functions::Function;
+use super::stacks::StackFrame;
 use super::value::Value;
 
 #[derive(Clone, Copy)]
@@ -25,6 +26,8 @@ pub struct TraceEvent<'a> {
     /// Empty where a call's entry and exit were joined.
     pub record: &'a [u8],
     pub call: Option<Call<'a>>,
+    /// The call chain that perf recorded, innermost first. ftrace's stacks are events of their own.
+    pub stack: Option<&'a [StackFrame<'a>]>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -38,7 +38,7 @@ pub(super) fn walk(
     let mut walk = Walk {
         trace,
         roles: &roles(&dat.kernel),
-        functions: Functions::new(&dat.kernel, &trace.types, &trace.convention),
+        functions: Functions::new(dat, &trace.types),
         judge,
         tasks: Tasks::new(dat),
         gaps: Gaps::default(),
@@ -53,9 +53,12 @@ pub(super) fn walk(
     };
 
     let mut seen = FxHashSet::default();
-    seen.extend(dat.warnings.contains(&Warning::IndexLost).then(|| Warning::CutShort.to_string()));
-    let mut warnings: Vec<_> = (dat.warnings.iter().chain(records.warnings()))
+    seen.extend(
+        dat.warnings().any(|it| *it == Warning::IndexLost).then(|| Warning::CutShort.to_string()),
+    );
+    let mut warnings: Vec<_> = (dat.warnings().chain(records.warnings()))
         .map(ToString::to_string)
+        .chain(trace.types.warning())
         .filter(|warning| seen.insert(warning.clone()))
         .collect();
     if !walk.functions.all.is_empty() && dat.kernel.symbols.is_empty() {
@@ -99,6 +102,7 @@ impl<'a> Walk<'a, '_> {
             format,
             record: &[],
             call: None,
+            stack: None,
         };
         let event = TraceEvent { record: data, ..head };
 

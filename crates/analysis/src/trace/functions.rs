@@ -1,12 +1,13 @@
 //! The functions that a trace names, with their signatures from BTF.
 
+use std::cell::OnceCell;
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use heatline_base::{Bytes, FxHashMap, Id};
+use heatline_base::{FxHashMap, Id};
 use heatline_btf::{Btf, Kind, Type};
-use heatline_trace_dat::{Kernel, Symbol};
+use heatline_trace_dat::{Kernel, Packed, Symbol, TraceDat};
 
 use super::signature::{Convention, Signature};
 use crate::db::Db;
@@ -15,54 +16,64 @@ use crate::{Error, Result, btf, files};
 /// The BTF of a kernel and of some of its modules.
 #[derive(Default)]
 pub(super) struct Types {
-    kernel: Option<Arc<Btf>>,
+    /// It is most of the work of opening a trace, so it waits until a call is met.
+    embedded: Option<Packed>,
+    kernel: OnceCell<std::result::Result<Arc<Btf>, String>>,
     /// With the name of the file that each came from.
     modules: Vec<(String, Btf)>,
 }
 
 impl Types {
     /// A kernel's BTF among `paths` takes the place of the `embedded` one.
-    pub(super) fn load(
-        db: &dyn Db,
-        embedded: Option<&Bytes>,
-        paths: &[PathBuf],
-        warnings: &mut Vec<String>,
-    ) -> Result<Types> {
+    pub(super) fn load(db: &dyn Db, embedded: Option<Packed>, paths: &[PathBuf]) -> Result<Types> {
         let (mut split, mut whole) = (Vec::new(), Vec::new());
         for path in paths {
             let file = files::file(db, path);
             if btf::is_for_module(db, file)? { &mut split } else { &mut whole }.push(file);
         }
-        let kernel = match whole[..] {
-            [] => embedded.and_then(|bytes| {
-                let complain =
-                    |error| warnings.push(format!("the trace's BTF is unusable: {error}"));
-                Btf::parse(bytes.clone()).map_err(complain).ok().map(Arc::new)
-            }),
-            [file] => Some(btf::standalone(db, file)?.clone()),
+        let mut types = Types { embedded, ..Types::default() };
+        match whole[..] {
+            [] => {}
+            [file] => types.kernel = Ok(btf::standalone(db, file)?.clone()).into(),
             [_, file, ..] => {
                 return Err(Error::in_file(file.path(db), "only one --btf can be a kernel's"));
             }
-        };
-        let mut modules = Vec::new();
+        }
         for file in split {
             let path = file.path(db);
-            let base = kernel.clone().ok_or_else(|| {
+            let base = types.kernel().cloned().ok_or_else(|| {
                 Error::in_file(
                     path,
                     "a module's BTF builds on its kernel's; pass that with another --btf",
                 )
             })?;
             let name = path.file_name().unwrap_or_default().to_string_lossy().replace('-', "_");
-            modules.push((name, btf::on_kernel(db, file, base)?));
+            types.modules.push((name, btf::on_kernel(db, file, base)?));
         }
-        Ok(Types { kernel, modules })
+        Ok(types)
+    }
+
+    fn kernel(&self) -> Option<&Arc<Btf>> {
+        if let Some(embedded) = &self.embedded {
+            self.kernel.get_or_init(|| {
+                let bytes = embedded.unpack().ok_or("its section is damaged")?;
+                Btf::parse(bytes).map(Arc::new).map_err(|error| error.to_string())
+            });
+        }
+        self.kernel.get()?.as_ref().ok()
+    }
+
+    /// What was wrong with the trace's own BTF, if that has been needed.
+    pub(super) fn warning(&self) -> Option<String> {
+        Some(format!("the trace's BTF is unusable: {}", self.kernel.get()?.as_ref().err()?))
     }
 
     /// Module BTF does not say whose it is, so the file's name does. One that is named after no
     /// module, as `module.btf`, may be any module's.
     fn candidates(&self, module: Option<&str>, loaded: &BTreeSet<String>) -> Vec<&Btf> {
-        let Some(module) = module else { return self.kernel.as_deref().into_iter().collect() };
+        let Some(module) = module else {
+            return self.kernel().map(|it| &**it).into_iter().collect();
+        };
         let named = |wanted: &dyn Fn(&str) -> bool, is_wanted: bool| -> Vec<&Btf> {
             let files =
                 self.modules.iter().filter(|(file, _)| file.split('.').any(wanted) == is_wanted);
@@ -93,7 +104,7 @@ impl Function {
 
 pub(super) struct Functions<'a> {
     types: &'a Types,
-    convention: &'a Convention,
+    convention: Convention,
     loaded_modules: BTreeSet<String>,
     /// By the boot's number and the address.
     ids: FxHashMap<(usize, u64), Id<Function>>,
@@ -110,9 +121,10 @@ pub(super) struct Boot<'a> {
 }
 
 impl<'a> Functions<'a> {
-    pub(super) fn new(kernel: &Kernel, types: &'a Types, convention: &'a Convention) -> Self {
+    pub(super) fn new(dat: &TraceDat, types: &'a Types) -> Self {
+        let convention = Convention::new(dat.machine().unwrap_or_default(), dat.kernel.layout);
         let (ids, all, untyped) = Default::default();
-        let text = if types.modules.is_empty() { &[][..] } else { kernel.symbols.text() };
+        let text = if types.modules.is_empty() { &[][..] } else { dat.kernel.symbols.text() };
         let names = text
             .split(|&byte| byte == b'[')
             .skip(1)
@@ -128,6 +140,8 @@ impl<'a> Functions<'a> {
 
     #[cold]
     fn add(&mut self, boot: Boot<'_>, address: u64) -> Id<Function> {
+        // The symbols may still be on their way, so this goes first.
+        self.types.kernel();
         let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
         let (name, module) = match boot.kernel.symbols.at(address) {
             Some(Symbol { name, module, .. }) => (Some(text(name)), module.map(text)),

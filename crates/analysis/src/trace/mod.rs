@@ -12,6 +12,7 @@ mod perf;
 mod profile;
 mod roles;
 mod signature;
+mod stacks;
 mod table;
 mod tasks;
 mod value;
@@ -22,6 +23,7 @@ use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use heatline_base::Bytes;
 pub use heatline_trace_dat::{Common, Field, FieldKind, Format, Lost, Style};
 use heatline_trace_dat::{Kernel, ReadAt, TraceDat};
 
@@ -32,7 +34,7 @@ pub use self::functions::Function;
 use self::functions::Types;
 use self::perf::PerfTrace;
 pub(crate) use self::profile::read_profile;
-use self::signature::Convention;
+pub use self::stacks::StackFrame;
 pub use self::table::{ArgumentValues, CallTable, FunctionCalls};
 pub use self::value::Value;
 use crate::db::{Db, config};
@@ -47,13 +49,16 @@ pub struct TraceRequest {
     pub question: Question,
     /// Only [`Style::Short`] joins a call's entry to an exit that follows it at once.
     pub style: Style,
+    /// Whether to read and name the call chains of a perf.data.
+    pub with_stacks: bool,
+    /// Whether arguments and results are wanted. Only they and filters need BTF.
+    pub with_values: bool,
 }
 
 pub struct Trace {
     pub style: Style,
     source: Source,
     types: Types,
-    convention: Convention,
     sieve: Sieve,
     warnings: Vec<String>,
     last_warnings: RefCell<Vec<String>>,
@@ -112,62 +117,29 @@ struct Walked {
 impl Database {
     /// Fails if the question names what the trace does not have.
     pub fn trace(&self, request: &TraceRequest) -> Result<Trace> {
-        let file = files::file(self, &request.path);
-        let trace = Trace::open(self, file, Some(&request.btf), &request.question, request.style)?;
+        let trace = Trace::open(self, files::file(self, &request.path), request)?;
         trace.sieve.check(&trace)?;
         Ok(trace)
     }
 }
 
 impl Trace {
-    /// With no `btf`, not even the trace's own is read.
-    fn open(
-        db: &dyn Db,
-        file: File,
-        btf: Option<&[PathBuf]>,
-        question: &Question,
-        style: Style,
-    ) -> Result<Trace> {
-        let (sieve, mut warnings) = (Sieve::new(question)?, Vec::new());
+    fn open(db: &dyn Db, file: File, request: &TraceRequest) -> Result<Trace> {
+        let (sieve, mut warnings) = (Sieve::new(&request.question)?, Vec::new());
         let is_folder = file.stamp(db).is_some_and(|stamp| stamp.is_folder);
         let bytes = if is_folder { Default::default() } else { recording::contents(db, file)? };
-        if is_folder || bytes.starts_with(b"PERFILE2") || bytes.starts_with(b"2ELIFREP") {
-            let perf = PerfTrace::open(db, file, &mut warnings)?;
-            let convention = Convention::new("", perf.kernel.layout);
-            return Ok(Trace {
-                style,
-                source: Source::Perf(perf.into()),
-                types: Types::default(),
-                convention,
-                sieve,
-                warnings,
-                last_warnings: RefCell::default(),
-            });
-        }
-
-        let path = file.path(db);
-        let mut dat = TraceDat::parse(&bytes).map_err(|error| Error::in_file(path, error))?;
-        if let Some(path) = &config(db).kallsyms {
-            dat.replace_symbols(&recording::contents(db, files::file(db, path))?);
-        }
-        let types = btf.map(|paths| Types::load(db, dat.btf.as_ref(), paths, &mut warnings));
-        let types = types.transpose()?.unwrap_or_default();
-        let convention = Convention::new(dat.machine().unwrap_or_default(), dat.kernel.layout);
-        let pages: Arc<dyn ReadAt> = match file.buffer(db) {
-            Some(_) => Arc::new(bytes),
-            None => Arc::new(OpenFile(
-                std::fs::File::open(path).map_err(|it| Error::in_file(path, it))?,
-            )),
+        let is_perf = is_folder || bytes.starts_with(b"PERFILE2") || bytes.starts_with(b"2ELIFREP");
+        let (types, source) = if is_perf {
+            let perf = PerfTrace::open(db, file, request.with_stacks, &mut warnings)?;
+            (Types::default(), Source::Perf(perf.into()))
+        } else {
+            let (dat, pages) = open_trace_dat(db, file, bytes)?;
+            let is_typed = request.with_values || sieve.compares() || !request.btf.is_empty();
+            let embedded = dat.btf.clone().filter(|_| is_typed);
+            (Types::load(db, embedded, &request.btf)?, Source::Ftrace(dat.into(), pages))
         };
-        Ok(Trace {
-            style,
-            source: Source::Ftrace(dat.into(), pages),
-            types,
-            convention,
-            sieve,
-            warnings,
-            last_warnings: RefCell::default(),
-        })
+        let (style, last_warnings) = (request.style, RefCell::default());
+        Ok(Trace { style, source, types, sieve, warnings, last_warnings })
     }
 
     fn kernel(&self) -> &Kernel {
@@ -257,6 +229,19 @@ impl Trace {
         }
         walked
     }
+}
+
+fn open_trace_dat(db: &dyn Db, file: File, bytes: Bytes) -> Result<(TraceDat, Arc<dyn ReadAt>)> {
+    let path = file.path(db);
+    let mut dat = TraceDat::parse(&bytes).map_err(|error| Error::in_file(path, error))?;
+    if let Some(path) = &config(db).kallsyms {
+        dat.replace_symbols(&recording::contents(db, files::file(db, path))?);
+    }
+    if file.buffer(db).is_some() {
+        return Ok((dat, Arc::new(bytes)));
+    }
+    let pages = std::fs::File::open(path).map_err(|error| Error::in_file(path, error))?;
+    Ok((dat, Arc::new(OpenFile(pages))))
 }
 
 fn untyped_warning(untyped: &[Option<String>]) -> Option<String> {

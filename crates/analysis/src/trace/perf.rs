@@ -1,18 +1,18 @@
 //! The tracepoint samples of a perf.data, as events in order of time.
 
-use std::cmp::Reverse;
-use std::collections::{BTreeSet, BinaryHeap};
+use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::ops::ControlFlow;
 
-use heatline_base::{FileOffset, digits};
-use heatline_perf_data::{Attr, Feature, PerfData, kind};
+use heatline_base::{FileOffset, FxHashSet, digits};
+use heatline_perf_data::{Attr, Feature, PerfData, RawRecord, Sample, kind};
+use heatline_profile::ModuleKind;
 use heatline_profile::perf::Timeline;
-use heatline_profile::{ModuleKind, Thread};
 use heatline_trace_dat::{Common, Kernel, Symbols};
 
 use super::event::TraceEvent;
 use super::filter::Judge;
+use super::stacks::{Link, StackNames, links};
 use crate::db::Db;
 use crate::files::File;
 use crate::recording::{Origin, open_perf_data};
@@ -26,21 +26,30 @@ pub(super) struct PerfTrace {
     pub(super) kernel: Kernel,
     data: PerfData,
     timeline: Timeline,
+    /// Each thread that ended, and when.
+    exits: BTreeSet<(i32, u64)>,
+    /// `None` if call chains are not wanted.
+    names: Option<StackNames>,
 }
 
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
+/// A sample, until none that is older can follow.
 struct Waiting {
-    moment: u64,
-    sequence: u64,
     time: u64,
     pid: i32,
     tid: i32,
     cpu: u32,
+    comm: String,
     record: Vec<u8>,
+    chain: Option<Vec<Link>>,
 }
 
 impl PerfTrace {
-    pub(super) fn open(db: &dyn Db, file: File, warnings: &mut Vec<String>) -> Result<PerfTrace> {
+    pub(super) fn open(
+        db: &dyn Db,
+        file: File,
+        with_stacks: bool,
+        warnings: &mut Vec<String>,
+    ) -> Result<PerfTrace> {
         let (path, data) = (file.path(db), open_perf_data(db, file)?);
         if data.events.iter().all(|event| event.attr.kind != Attr::TRACEPOINT) {
             return Err(Error::in_file(
@@ -55,9 +64,26 @@ impl PerfTrace {
             Kernel::from_tracing_data(formats).map_err(|error| Error::in_file(path, error))?;
         let timeline = Timeline::read(&data, &db.shared().task);
         warnings.extend_from_slice(&timeline.warnings);
-        kernel.symbols =
-            symbols(db, &timeline, &Origin::new(db, file, timeline.machine.clone()), warnings);
-        Ok(PerfTrace { kernel, data, timeline })
+        let origin = Origin::new(db, file, timeline.machine.clone());
+        kernel.set_symbols(symbols(db, &timeline, &origin, warnings));
+
+        let (mut exits, mut places) = (BTreeSet::new(), FxHashSet::default());
+        let with_stacks = with_stacks && data.events.iter().any(|it| it.attr.has_call_graph());
+        data.scan(|record| {
+            if record.kind == EXIT
+                && let Some(tid) = record.body.at(8).and_then(|mut it| it.i32())
+            {
+                let time = data.events.origin(record).and_then(|origin| origin.time);
+                exits.insert((tid, timeline.moment(time, record)));
+            } else if with_stacks && let Some(sample) = tracepoint(&data, record) {
+                let moment = timeline.moment(sample.time, record);
+                let (_, context, _) = timeline.thread(sample.pid, sample.tid, moment);
+                places.extend(links(&sample, &timeline, context).iter().filter_map(|it| it.place));
+            }
+        });
+        let names =
+            with_stacks.then(|| StackNames::find(db, places, (&timeline, &origin), warnings));
+        Ok(PerfTrace { kernel, data, timeline, exits, names })
     }
 
     pub(super) fn longest_event_name(&self) -> usize {
@@ -71,67 +97,24 @@ impl PerfTrace {
         mut judge: Judge<'_>,
         mut visit: impl FnMut(&TraceEvent<'_>) -> io::Result<()>,
     ) -> io::Result<()> {
-        let mut exits = BTreeSet::new();
-        let scan = self.data.scan(|record| {
-            if record.kind == EXIT
-                && let Some(tid) = record.body.at(8).and_then(|mut it| it.i32())
-            {
-                let time = self.data.events.origin(record).and_then(|origin| origin.time);
-                exits.insert((tid, self.timeline.moment(time, record)));
-            }
-        });
-        let mut release = |queue: &mut BinaryHeap<Reverse<Waiting>>, until: u64| {
-            while queue.peek().is_some_and(|first| first.0.moment <= until)
-                && let Some(Reverse(sample)) = queue.pop()
-            {
-                let Waiting { moment, time, pid, tid, cpu, record, .. } = &sample;
-                let Some(common) = Common::read(record, self.kernel.layout.endian) else {
-                    continue;
-                };
-                let (Thread { mut comm, .. }, _, named) = self.timeline.thread(*pid, *tid, *moment);
-                // perf script has no name for a thread that is past its exit.
-                if exits.range((*tid, named.start.min(*moment))..(*tid, *moment)).next().is_some() {
-                    comm = format!(":{tid}");
-                }
-                let event = TraceEvent {
-                    kernel: &self.kernel,
-                    instance: 0,
-                    cpu: *cpu,
-                    time: *time,
-                    pid: Some(*pid),
-                    comm: &comm,
-                    common: Common { tid: *tid, ..common },
-                    lost: None,
-                    format: self.kernel.format(common.id),
-                    record,
-                    call: None,
-                };
-                if judge.verdict(&event) == Some(true) {
-                    visit(&event)?;
-                }
+        let mut release = |queue: &mut BTreeMap<(u64, u64), Waiting>, until: u64| {
+            while let Some(first) = queue.first_entry().filter(|it| it.key().0 <= until) {
+                self.show(&first.remove(), |event| match judge.verdict(event) {
+                    Some(true) => visit(event),
+                    _ => Ok(()),
+                })?;
             }
             Ok(())
         };
-        let (mut queue, mut latest, mut settled, mut outcome) = (BinaryHeap::new(), 0, 0, Ok(()));
-        for chunk in &scan.chunks {
+        let (mut queue, mut latest, mut settled, mut outcome) = (BTreeMap::new(), 0, 0, Ok(()));
+        for chunk in self.timeline.chunks() {
             self.data.read_chunk(chunk, |record| {
                 if record.kind == FINISHED_ROUND {
                     outcome = release(&mut queue, std::mem::replace(&mut settled, latest));
-                } else if record.kind == kind::SAMPLE
-                    && let Some(sample) = self.data.events.sample(record)
-                    && self.data.events[sample.event].attr.kind == Attr::TRACEPOINT
-                {
+                } else if let Some(sample) = tracepoint(&self.data, record) {
                     let moment = self.timeline.moment(sample.time, record);
                     latest = latest.max(moment);
-                    queue.push(Reverse(Waiting {
-                        moment,
-                        sequence: record.sequence,
-                        time: sample.time.unwrap_or(0),
-                        pid: sample.pid,
-                        tid: sample.tid,
-                        cpu: sample.cpu.unwrap_or(u32::MAX),
-                        record: sample.raw.to_vec(),
-                    }));
+                    queue.insert((moment, record.sequence), self.copy(&sample, moment));
                 }
                 if outcome.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
             });
@@ -139,6 +122,55 @@ impl PerfTrace {
         }
         release(&mut queue, u64::MAX)
     }
+
+    fn copy(&self, sample: &Sample<'_>, moment: u64) -> Waiting {
+        let &Sample { pid, tid, .. } = sample;
+        let (thread, context, named) = self.timeline.thread(pid, tid, moment);
+        // perf script has no name for a thread that is past its exit.
+        let exit = self.exits.range((tid, named.start.min(moment))..(tid, moment)).next();
+        let has_chain =
+            self.names.is_some() && self.data.events[sample.event].attr.has_call_graph();
+        Waiting {
+            time: sample.time.unwrap_or(0),
+            pid,
+            tid,
+            cpu: sample.cpu.unwrap_or(u32::MAX),
+            comm: if exit.is_some() { format!(":{tid}") } else { thread.comm },
+            record: sample.raw.to_vec(),
+            chain: has_chain.then(|| links(sample, &self.timeline, context)),
+        }
+    }
+
+    fn show(
+        &self,
+        sample: &Waiting,
+        visit: impl FnOnce(&TraceEvent<'_>) -> io::Result<()>,
+    ) -> io::Result<()> {
+        let Some(common) = Common::read(&sample.record, self.kernel.layout.endian) else {
+            return Ok(());
+        };
+        let stack: Option<Vec<_>> = (sample.chain.as_ref().zip(self.names.as_ref()))
+            .map(|(chain, names)| chain.iter().map(|it| names.frame(it, &self.timeline)).collect());
+        visit(&TraceEvent {
+            kernel: &self.kernel,
+            instance: 0,
+            cpu: sample.cpu,
+            time: sample.time,
+            pid: Some(sample.pid),
+            comm: &sample.comm,
+            common: Common { tid: sample.tid, ..common },
+            lost: None,
+            format: self.kernel.format(common.id),
+            record: &sample.record,
+            call: None,
+            stack: stack.as_deref(),
+        })
+    }
+}
+
+fn tracepoint<'a>(data: &PerfData, record: &RawRecord<'a>) -> Option<Sample<'a>> {
+    let sample = (record.kind == kind::SAMPLE).then(|| data.events.sample(record))??;
+    (data.events[sample.event].attr.kind == Attr::TRACEPOINT).then_some(sample)
 }
 
 /// perf.data has no symbols, so they are found as for a profile, and listed as trace.dat has them.

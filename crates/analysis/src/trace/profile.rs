@@ -5,9 +5,8 @@ use heatline_profile::{
     Anchor, Entry, Event, Location, Machine, Module, ModuleKind, Profile, Stack, StackEnd, Thread,
     Unit,
 };
-use heatline_trace_dat::Style;
 
-use super::{Function, Question, Source, Trace};
+use super::{Function, Question, Source, Trace, TraceRequest};
 use crate::code::EmbeddedSymbols;
 use crate::db::Db;
 use crate::files::File;
@@ -23,7 +22,7 @@ pub(crate) fn read_profile(
     time: Option<&TimeRange>,
 ) -> Result<(Profile, Origin)> {
     let question = Question { time: time.cloned(), ..Question::default() };
-    let trace = Trace::open(db, file, None, &question, Style::Short)?;
+    let trace = Trace::open(db, file, &TraceRequest { question, ..TraceRequest::default() })?;
     let mut profile = Profile::default();
     let event =
         profile.events.intern(Event { name: "function_graph".into(), unit: Unit::Nanoseconds });
@@ -62,9 +61,9 @@ pub(crate) fn read_profile(
 
     let (symbols, release) = match &trace.source {
         Source::Ftrace(dat, _) => {
-            (&dat.kernel_of(instance).symbols, dat.release().map(String::from))
+            (&*dat.kernel_of(instance).symbols, dat.release().map(String::from))
         }
-        Source::Perf(perf) => (&perf.kernel.symbols, None),
+        Source::Perf(perf) => (&*perf.kernel.symbols, None),
     };
     let in_core = walked.functions.iter().filter(|it| it.module.is_none());
     let anchor = ["_stext", "_text"]

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::sync::Arc;
 
 use heatline_base::FxHashMap;
-use heatline_trace_dat::{MAGIC, Style};
+use heatline_trace_dat::MAGIC;
 
 use super::profile::NO_CALLS;
 use super::{Call, Question, Trace, TraceRequest, Value};
@@ -111,7 +111,9 @@ fn tabulate(db: &dyn Db, trace: &Trace, with_values: bool) -> CallTable {
     let (mut rows, mut text) = (Vec::<(FunctionCalls, Vec<Frequent>)>::new(), Vec::new());
     let walked = trace.for_each_return(db, |event, call, returned| {
         let id = call.function.id;
-        rows.resize_with(rows.len().max(id.index() + 1), Default::default);
+        if id.index() >= rows.len() {
+            rows.resize_with(id.index() + 1, Default::default);
+        }
         let (row, counters) = &mut rows[id.index()];
         row.calls += 1;
         row.own_time = row.own_time.saturating_add(call.own_time().unwrap_or(0));
@@ -143,9 +145,8 @@ fn tabulate(db: &dyn Db, trace: &Trace, with_values: bool) -> CallTable {
 }
 
 impl Database {
-    /// `with_values` also counts the values of arguments and results.
-    pub fn call_table(&self, request: &TraceRequest, with_values: bool) -> Result<CallTable> {
-        let table = tabulate(self, &self.trace(request)?, with_values);
+    pub fn call_table(&self, request: &TraceRequest) -> Result<CallTable> {
+        let table = tabulate(self, &self.trace(request)?, request.with_values);
         if table.functions.is_empty() && request.question == Question::default() {
             return Err(Error::in_file(&request.path, NO_CALLS));
         }
@@ -168,7 +169,8 @@ fn traced_calls<'db>(db: &'db dyn Db, view: View<'db>) -> Option<Arc<CallTable>>
         threads: view.filter(db).clone(),
         ..Question::default()
     };
-    let trace = Trace::open(db, file, Some(&[]), &question, Style::Short).ok()?;
+    let request = TraceRequest { question, with_values: true, ..TraceRequest::default() };
+    let trace = Trace::open(db, file, &request).ok()?;
     let mut table = tabulate(db, &trace, true);
 
     let locations = &loaded(db, view.source(db)).ok()?.profile.locations;

@@ -57,9 +57,7 @@ impl Chain {
                 ChainEntry::Deferred { cookie } => {
                     reached_user = true;
                     writer.enter(CpuMode::User);
-                    let chain =
-                        timeline.deferred.get(&cookie).map(|&id| &timeline.deferred_chains[id]);
-                    chain.into_iter().flatten().for_each(|&address| writer.push_walked(address));
+                    timeline.deferred_chain(cookie).iter().for_each(|&it| writer.push_walked(it));
                 }
             }
         }

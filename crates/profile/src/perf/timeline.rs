@@ -49,8 +49,8 @@ pub struct Timeline {
     pub(super) absences: Absences,
     pub(super) chunks: Vec<Chunk>,
     /// Call chains that the kernel wrote after their samples, by cookie.
-    pub(super) deferred: FxHashMap<u64, Id<Box<[u64]>>>,
-    pub(super) deferred_chains: Interner<Box<[u64]>>,
+    deferred: FxHashMap<u64, Id<Box<[u64]>>>,
+    deferred_chains: Interner<Box<[u64]>>,
     is_timed: bool,
     spaces: Vec<AddressSpace>,
     /// By space. Kept apart, because a compiler keeps mapping the memory around its code anew.
@@ -120,6 +120,11 @@ impl Timeline {
     /// The recording's records, in file order.
     pub fn chunks(&self) -> &[Chunk] {
         &self.chunks
+    }
+
+    /// The user half of a call chain that the kernel wrote after its sample.
+    pub fn deferred_chain(&self, cookie: u64) -> &[u64] {
+        self.deferred.get(&cookie).map_or(&[], |&id| &self.deferred_chains[id])
     }
 
     /// Keeps what needs no ordering, and returns what does.

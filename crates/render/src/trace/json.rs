@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use heatline_analysis::trace::{Call, Field, FieldKind, Format, Phase, Trace, Value};
+use heatline_analysis::trace::{Call, Field, FieldKind, Format, Phase, StackFrame, Trace, Value};
 use heatline_base::RuntimeAddress;
 use serde::ser::{Serialize, SerializeMap, Serializer};
 
@@ -37,6 +37,9 @@ pub fn json_lines(out: &mut impl Write, trace: &Trace) -> io::Result<()> {
                 }
                 (None, None) => {}
             }
+            if let Some(stack) = event.stack {
+                map.serialize_entry("stack", &stack.iter().map(Caller::new).collect::<Vec<_>>())?;
+            }
             SerializeMap::end(map)?;
             writeln!(line)
         },
@@ -62,6 +65,21 @@ fn call_entries<M: SerializeMap>(map: &mut M, call: &Call<'_>) -> Result<(), M::
     }
     map.serialize_entry("duration", &call.returned.map(|it| it.duration))?;
     call.result().map_or(Ok(()), |result| map.serialize_entry("ret", &Typed(result)))
+}
+
+#[derive(serde::Serialize)]
+struct Caller<'a> {
+    address: RuntimeAddress,
+    function: Option<&'a str>,
+    offset: Option<u64>,
+    module: Option<&'a str>,
+}
+
+impl<'a> Caller<'a> {
+    fn new(&StackFrame { address, function, module }: &StackFrame<'a>) -> Self {
+        let (function, offset) = function.unzip();
+        Caller { address, function, offset, module }
+    }
 }
 
 struct Arguments<'a>(&'a Call<'a>);

@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use heatline_analysis::trace::{Common, Recorder, Style, Trace, TraceEvent};
+use heatline_analysis::trace::{Common, Recorder, StackFrame, Style, Trace, TraceEvent};
 use heatline_base::digits::{Snippet, decimal, hex, three_digits};
 
 use super::calls::Calls;
@@ -26,10 +26,9 @@ pub fn text(out: &mut impl Write, trace: &Trace, options: TextOptions) -> io::Re
             |piece| write_printable(out, piece),
             |line, event| {
                 perf_head(line, event, options, longest_event_name)?;
-
                 body(line, event, trace.style);
                 finish(line);
-                Ok(())
+                event.stack.map_or(Ok(()), |stack| perf_stack(line, stack))
             },
         ),
         Recorder::TraceCmd { cpus, latency_text } => {
@@ -53,7 +52,8 @@ fn perf_head(
     options: TextOptions,
     width: usize,
 ) -> io::Result<()> {
-    write!(out, "{:>16} {:7} ", printable(event.comm), event.common.tid)?;
+    let comm_width = if event.stack.is_some() { 0 } else { 16 };
+    write!(out, "{:>comm_width$} {:7} ", printable(event.comm), event.common.tid)?;
     if event.cpu != u32::MAX {
         write!(out, "[{:03}] ", event.cpu)?;
     }
@@ -62,6 +62,18 @@ fn perf_head(
     seconds(out, time, options.nanoseconds);
     let name = event.format.map(|it| format!("{}:{}", it.system, it.name)).unwrap_or_default();
     write!(out, ": {:>width$}: ", printable(&name), width = width.min(256))
+}
+
+fn perf_stack(out: &mut Vec<u8>, stack: &[StackFrame<'_>]) -> io::Result<()> {
+    for StackFrame { address, function, module } in stack {
+        write!(out, "\t{:16x} ", address.0)?;
+        match function {
+            Some((name, offset)) => write!(out, "{}+{offset:#x}", printable(name))?,
+            None => write!(out, "[unknown]")?,
+        }
+        writeln!(out, " ({})", printable(module.unwrap_or("[unknown]")))?;
+    }
+    writeln!(out)
 }
 
 fn body(out: &mut Vec<u8>, event: &TraceEvent<'_>, style: Style) {

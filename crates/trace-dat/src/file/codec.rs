@@ -1,6 +1,6 @@
 //! The compression of version 7.
 
-use heatline_base::Cursor;
+use heatline_base::{Bytes, Cursor, Endian};
 
 use crate::Error;
 
@@ -25,6 +25,25 @@ impl Codec {
 
 /// No section may unpack to more than this.
 const UNPACKED_LIMIT: usize = 256 << 20;
+
+/// A section as the file stores it.
+#[derive(Clone, Debug)]
+pub struct Packed {
+    pub(super) body: Bytes,
+    pub(super) codec: Option<Codec>,
+    pub(super) endian: Endian,
+}
+
+impl Packed {
+    /// `None` if it is damaged.
+    pub fn unpack(&self) -> Option<Bytes> {
+        let Some(codec) = self.codec else { return Some(self.body.clone()) };
+        let (chunk, mut contents) =
+            (Chunk::take(&mut Cursor::new(&self.body, self.endian))?, Vec::new());
+        Inflater::new(codec).unpack(chunk, &mut contents)?;
+        Some(contents.into())
+    }
+}
 
 pub(super) struct Chunk<'a> {
     packed: &'a [u8],

@@ -13,6 +13,7 @@ mod version7;
 use heatline_base::{Bytes, Cursor, Endian};
 
 use self::codec::Codec;
+pub use self::codec::Packed;
 pub use self::fetch::ReadAt;
 use self::options::Options;
 pub use self::pages::Lost;
@@ -29,12 +30,12 @@ const OPEN_PAGES_LIMIT: u64 = 64 << 20;
 pub struct TraceDat {
     pub kernel: Kernel,
     /// The kernel's BTF, which trace-cmd 3.4 and later store in version 7.
-    pub btf: Option<Bytes>,
+    pub btf: Option<Packed>,
     /// The top-level buffer comes first, and has an empty name.
     pub instances: Vec<Instance>,
     /// What a latency tracer printed, in a file that holds that in place of events.
     pub latency_text: Option<Bytes>,
-    pub warnings: Vec<Warning>,
+    warnings: Vec<Warning>,
     options: Options,
 }
 
@@ -90,6 +91,12 @@ impl TraceDat {
         Ok(trace)
     }
 
+    /// What is wrong outside the events. It waits for the symbols.
+    pub fn warnings(&self) -> impl Iterator<Item = &Warning> {
+        let symbols = self.kernel.symbols.are_damaged.then_some(&Warning::BadSection("symbol"));
+        self.warnings.iter().chain(symbols)
+    }
+
     /// What the addresses and thread ids in an instance's events refer to.
     #[inline]
     pub fn kernel_of(&self, instance: usize) -> &Kernel {
@@ -99,7 +106,7 @@ impl TraceDat {
     /// Puts the symbols of the traced boot in place of the recorded ones.
     pub fn replace_symbols(&mut self, text: &Bytes) {
         let earlier = self.instances.iter_mut().filter_map(|it| it.earlier_kernel.as_mut());
-        earlier.chain([&mut self.kernel]).for_each(|it| it.symbols = Symbols::new(text.clone()));
+        earlier.chain([&mut self.kernel]).for_each(|it| it.set_symbols(Symbols::new(text.clone())));
     }
 
     pub fn cpu_count(&self) -> u32 {

@@ -1,8 +1,10 @@
 //! Version 7: sections that may be compressed, found through a chain of lists of options.
 
+use std::sync::LazyLock;
+
 use heatline_base::{Bytes, Cursor, Endian, FxHashMap, FxHashSet, parallel};
 
-use super::codec::{Chunk, Codec, Inflater};
+use super::codec::{Chunk, Codec, Inflater, Packed};
 use super::options::{Options, id};
 use super::{CpuData, INSTANCE_LIMIT, Instance, Preamble, TraceDat, salvage};
 use crate::kernel::sized;
@@ -34,13 +36,14 @@ impl Sections<'_> {
     }
 
     /// `None` unless a whole section of this kind is there.
-    fn contents(&self, id: u16, offset: u64) -> Option<Bytes> {
+    fn packed(&self, id: u16, offset: u64) -> Option<Packed> {
         let section = self.header(offset).filter(|section| section.id == id)?;
-        let mut body = self.cursor(section.start)?.take(section.size)?;
-        let Some(codec) = section.codec else { return Some(self.file.slice_ref(body.rest())) };
-        let mut contents = Vec::new();
-        Inflater::new(codec).unpack(Chunk::take(&mut body)?, &mut contents)?;
-        Some(contents.into())
+        let body = self.file.slice_ref(self.cursor(section.start)?.bytes(section.size)?);
+        Some(Packed { body, codec: section.codec, endian: self.endian })
+    }
+
+    fn contents(&self, id: u16, offset: u64) -> Option<Bytes> {
+        self.packed(id, offset)?.unpack()
     }
 
     fn instance(&self, mut option: Cursor<'_>) -> Option<Instance> {
@@ -127,51 +130,46 @@ pub(super) fn read(
     }
 
     let Index { options, places, mut instances } = index;
-    let contents = |id| sections.contents(id, *places.get(&id)?);
-    let symbols = || {
-        let section = contents(id::SYMBOLS)?;
-        Some(Symbols::new(
-            section.slice_ref(sized(&mut Cursor::new(&section, sections.endian), 4)?),
-        ))
-    };
+    let packed = |id| sections.packed(id, *places.get(&id)?);
+    let contents = |id| packed(id)?.unpack();
     let mut kernel = Kernel::new(preamble.layout);
+    if places.contains_key(&id::SYMBOLS) {
+        let section = packed(id::SYMBOLS);
+        let read = || section.and_then(symbols).unwrap_or_else(Symbols::damaged);
+        kernel.symbols = LazyLock::new(Box::new(parallel::ahead(read)));
+    }
     let mut read = |id, read: fn(&mut Kernel, &Bytes, &mut Cursor<'_>) -> Option<()>| {
         let section = contents(id)?;
         read(&mut kernel, &section, &mut Cursor::new(&section, sections.endian))
     };
-    let ((header, formats, btf, mut parts), symbols) = parallel::join(
-        || {
-            let header = read(id::PAGE_HEADER, |it, _, rest| it.read_page_header(rest));
-            let own = read(id::FTRACE_FORMATS, |it, all, rest| it.read_system("ftrace", all, rest));
-            let formats = own.and(read(id::EVENT_FORMATS, Kernel::read_systems));
-            let constants = read(id::CONSTANTS, Kernel::read_constants);
-            let names = read(id::TASK_NAMES, |it, _, rest| it.read_task_names(rest));
-            let parts = vec![
-                (id::CONSTANTS, "string", constants.is_some()),
-                (id::TASK_NAMES, "task name", names.is_some()),
-            ];
-            (header, formats, contents(id::BTF), parts)
-        },
-        symbols,
-    );
-    header.ok_or(Error::Damaged("header"))?;
-    formats.ok_or(Error::Damaged("event formats"))?;
+    read(id::PAGE_HEADER, |it, _, rest| it.read_page_header(rest))
+        .ok_or(Error::Damaged("header"))?;
+    read(id::FTRACE_FORMATS, |it, all, rest| it.read_system("ftrace", all, rest))
+        .and_then(|()| read(id::EVENT_FORMATS, Kernel::read_systems))
+        .ok_or(Error::Damaged("event formats"))?;
     if instances.is_empty() && !warnings.is_empty() {
         return Err(Error::Damaged("header, before the first event"));
     }
+    let btf = packed(id::BTF);
     let latency_text = places.get(&id::LATENCY_TEXT).and_then(|&at| sections.latency_text(at));
-    parts.extend([
-        (id::SYMBOLS, "symbol", symbols.is_some()),
-        (id::BTF, "BTF", btf.is_some()),
-        (id::LATENCY_TEXT, "text", latency_text.is_some()),
-    ]);
-    let unread = parts.into_iter().filter(|(id, _, is_read)| places.contains_key(id) && !is_read);
+    let parts = [
+        (id::CONSTANTS, "string", read(id::CONSTANTS, Kernel::read_constants)),
+        (id::TASK_NAMES, "task name", read(id::TASK_NAMES, |it, _, rest| it.read_task_names(rest))),
+        (id::BTF, "BTF", btf.as_ref().map(drop)),
+        (id::LATENCY_TEXT, "text", latency_text.as_ref().map(drop)),
+    ];
+    let unread =
+        parts.into_iter().filter(|(id, _, read)| places.contains_key(id) && read.is_none());
     warnings.extend(unread.map(|(_, name, _)| Warning::BadSection(name)));
-    kernel.symbols = symbols.unwrap_or_default();
     for instance in instances.iter_mut().take(INSTANCE_LIMIT) {
         instance.earlier_kernel = (options.earlier_boots.get(&instance.name)).and_then(|info| {
             kernel.in_earlier_boot(info, &contents(id::MODULES).unwrap_or_default())
         });
     }
     Ok(TraceDat { kernel, btf, instances, latency_text, warnings, options })
+}
+
+fn symbols(packed: Packed) -> Option<Symbols> {
+    let section = packed.unpack()?;
+    Some(Symbols::new(section.slice_ref(sized(&mut Cursor::new(&section, packed.endian), 4)?)))
 }

@@ -16,7 +16,7 @@ fn printed(kernel: &Kernel, head: &str, source: &str, record: &[u8], style: Styl
 
 fn kernel() -> Kernel {
     let mut kernel = Kernel::new(LAYOUT);
-    kernel.symbols = Symbols::new("0000000000001000 T first\n0000000000002000 T last\n".into());
+    kernel.set_symbols(Symbols::new("0000000000001000 T first\n0000000000002000 T last\n".into()));
     kernel
 }
 

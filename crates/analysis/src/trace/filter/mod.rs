@@ -61,6 +61,11 @@ impl Sieve {
         })
     }
 
+    /// Whether it may look at arguments or results.
+    pub(super) fn compares(&self) -> bool {
+        self.condition.compares()
+    }
+
     pub(super) fn judge(&self) -> Judge<'_> {
         Judge { sieve: Some(self).filter(|_| !self.is_empty), ..Judge::default() }
     }

@@ -18,6 +18,17 @@ pub(super) enum Condition {
     Compare(Comparison),
 }
 
+impl Condition {
+    pub(super) fn compares(&self) -> bool {
+        match self {
+            Condition::All(parts) | Condition::Any(parts) => parts.iter().any(Condition::compares),
+            Condition::Not(inner) => inner.compares(),
+            Condition::Subject(_) | Condition::Function(_) => false,
+            Condition::Compare(_) => true,
+        }
+    }
+}
+
 #[derive(Debug)]
 pub(super) struct Pattern {
     pub(super) source: String,
