@@ -3,8 +3,10 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use heatline_analysis::{LineMap, SourceText};
+use heatline_analysis::{LineMap, SourceText, without_stray_cr};
 use lsp_types::{Position, TextDocumentContentChangeEvent};
+
+use crate::options::Abilities;
 
 pub(crate) struct Document {
     /// With links resolved.
@@ -13,9 +15,16 @@ pub(crate) struct Document {
     pub(crate) text: SourceText,
     /// Only a document that has had costs is followed.
     pub(crate) map: Option<LineMap>,
+    keeps_stray_cr: bool,
 }
 
 impl Document {
+    pub(crate) fn new(path: PathBuf, version: i32, text: String, client: Abilities) -> Document {
+        let keeps_stray_cr = client.keeps_stray_cr && text.contains('\n');
+        let text = if keeps_stray_cr { without_stray_cr(&text) } else { text };
+        Document { path, version, text: text.into(), map: None, keeps_stray_cr }
+    }
+
     /// Follows edits from `base`, or from the present text if the compiled one was not read.
     pub(crate) fn follow_from(&mut self, base: Option<&Arc<SourceText>>) {
         if self.map.as_ref().is_none_or(|map| base.is_some_and(|base| base != map.base())) {
@@ -26,7 +35,10 @@ impl Document {
 
     pub(crate) fn change(&mut self, version: i32, changes: Vec<TextDocumentContentChangeEvent>) {
         self.version = version;
-        for change in changes {
+        for mut change in changes {
+            if self.keeps_stray_cr {
+                change.text = without_stray_cr(&change.text);
+            }
             let edit = match change.range {
                 Some(range) => {
                     let start = offset(&self.text, range.start);

@@ -19,7 +19,7 @@ pub(crate) const NOTES: &[Feature<Vec<Note>>] =
 pub(crate) const HOVER_SECTIONS: &[HoverFeature] =
     &[traced_calls::values, hover::calls, crate::fields::hover, hover::instructions];
 
-/// Each runs once after a load. Its error is logged. A file that it writes is noticed like any
+/// Each runs once after a load. Its error is shown. A file that it writes is noticed like any
 /// other.
 pub(crate) const CHORES: &[Feature<()>] =
     &[Database::take_snapshots, Database::download_in_background, |db, selection| {
@@ -30,13 +30,13 @@ type Feature<T> = fn(&Database, &Selection) -> Result<T>;
 type HoverFeature = fn(&Database, &Selection, &SourceLine) -> Result<Vec<Section>>;
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Note {
+pub(crate) struct Note {
     /// In a file with samples, a line as compiled. In any other, a line as it is on disk.
-    pub at: SourceLine,
-    pub text: String,
+    pub(crate) at: SourceLine,
+    pub(crate) text: String,
     /// With a share above the threshold, the note marks its line. Otherwise it only adds to a
     /// mark that is there anyway.
-    pub percent: Option<f64>,
+    pub(crate) percent: Option<f64>,
 }
 
 /// One feature's notes, and the files that they are in.

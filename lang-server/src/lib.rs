@@ -25,10 +25,11 @@ mod requests;
 mod runs;
 mod server;
 mod state;
+mod status;
 mod traced_calls;
 mod transport;
 mod updates;
+mod wire;
 mod wording;
 
-pub use features::Note;
 pub use transport::serve;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use heatline_analysis::Config;
-use lsp_types::{ClientCapabilities, MarkupKind};
+use lsp_types::{InitializeParams, MarkupKind};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -99,19 +99,24 @@ pub(crate) struct Abilities {
     pub(crate) show_document: bool,
     pub(crate) refresh_hints: bool,
     pub(crate) refresh_lenses: bool,
+    /// Against the protocol, a CR in a file of LF or CRLF lines ends no line for it.
+    pub(crate) keeps_stray_cr: bool,
 }
 
 impl Abilities {
-    pub(crate) fn of(client: &ClientCapabilities) -> Abilities {
+    pub(crate) fn of(params: &InitializeParams) -> Abilities {
+        let client = &params.capabilities;
         let (window, workspace) = (client.window.as_ref(), client.workspace.as_ref());
         let hover = || client.text_document.as_ref()?.hover.as_ref()?.content_format.as_ref();
         let is_set = |flag: Option<bool>| flag == Some(true);
         Abilities {
             is_native: client.experimental.as_ref().is_some_and(|it| it["heatline"] == true),
-            markdown: hover().is_some_and(|formats| formats.contains(&MarkupKind::Markdown)),
+            markdown: hover()
+                .is_some_and(|by_preference| by_preference.starts_with(&[MarkupKind::Markdown])),
             progress: is_set(window.and_then(|it| it.work_done_progress)),
             show_document: is_set(window.and_then(|it| Some(it.show_document.as_ref()?.support))),
             refresh_hints: is_set(workspace.and_then(|it| it.inlay_hint.as_ref()?.refresh_support)),
+            keeps_stray_cr: params.client_info.as_ref().is_some_and(|it| it.name == "Neovim"),
             refresh_lenses: is_set(workspace.and_then(|it| it.code_lens.as_ref()?.refresh_support)),
         }
     }

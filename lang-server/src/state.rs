@@ -41,16 +41,17 @@ pub(crate) struct State {
 
 impl State {
     pub(crate) fn initialize(&mut self, params: InitializeParams) {
+        let abilities = Abilities::of(&params);
         #[expect(deprecated, reason = "some clients send nothing newer")]
         let root_path = params.root_path.map(PathBuf::from);
         let folders = params.workspace_folders.into_iter().flatten();
-        let mut roots: Vec<_> = folders.filter_map(|it| it.uri.to_file_path().ok()).collect();
+        let mut roots: Vec<_> = folders.filter_map(|it| file_path(&it.uri)).collect();
         if roots.is_empty() {
-            let root = params.root_uri.and_then(|uri| uri.to_file_path().ok());
+            let root = params.root_uri.and_then(|uri| file_path(&uri));
             roots.extend(root.or(root_path).or_else(|| std::env::current_dir().ok()));
         }
         self.set_roots(roots);
-        self.abilities = Abilities::of(&params.capabilities);
+        self.abilities = abilities;
         self.status.text = "loading".into();
         self.configure(&params.initialization_options.unwrap_or_default());
     }
@@ -69,9 +70,8 @@ impl State {
     }
 
     pub(crate) fn change_roots(&mut self, change: WorkspaceFoldersChangeEvent) {
-        let [added, removed] = [change.added, change.removed].map(|folders| {
-            folders.iter().filter_map(|it| it.uri.to_file_path().ok()).collect::<Vec<_>>()
-        });
+        let [added, removed] = [change.added, change.removed]
+            .map(|folders| folders.iter().filter_map(|it| file_path(&it.uri)).collect::<Vec<_>>());
         let kept = self.roots.iter().filter(|root| !removed.contains(root)).cloned();
         self.set_roots(kept.chain(added).collect());
     }
@@ -101,9 +101,8 @@ impl State {
     }
 
     pub(crate) fn open(&mut self, item: TextDocumentItem) {
-        let Ok(path) = item.uri.to_file_path() else { return };
-        let (path, version, text) = (real_path(&path), item.version, item.text.into());
-        let mut document = Document { path, version, text, map: None };
+        let Some(path) = file_path(&item.uri) else { return };
+        let mut document = Document::new(real_path(&path), item.version, item.text, self.abilities);
         if let Some(sheet) = self.sheet(&document.path) {
             document.follow_from(sheet.file.base.as_ref());
         }
@@ -179,7 +178,7 @@ impl State {
         let document = self.documents.get(uri);
         let sheet = match document {
             Some(document) => self.sheet(&document.path)?,
-            None => self.sheet(&real_path(&uri.to_file_path().ok()?))?,
+            None => self.sheet(&real_path(&file_path(uri)?))?,
         };
         Some(Page::new(self, sheet, uri.clone(), document, self.overview()?.whole))
     }
@@ -225,4 +224,9 @@ impl State {
         let spelled = roots.find_map(|(root, it)| Some(root.join(real.strip_prefix(it).ok()?)));
         real.is_file().then(|| Url::from_file_path(spelled.as_deref().unwrap_or(real)).ok())?
     }
+}
+
+/// Another scheme, such as `git:`, may have a file's path, but does not have its text.
+fn file_path(uri: &Url) -> Option<PathBuf> {
+    uri.to_file_path().ok().filter(|_| uri.scheme() == "file")
 }

@@ -195,3 +195,10 @@ fn the_editor_answers_while_a_server_stalls() {
     drop(release);
     client.until(|client| client.label(&source, hot).is_some());
 }
+
+#[test]
+fn the_editor_is_told_of_a_failed_download() {
+    let (project, _store) = stripped();
+    let server = serve(|_, stream| send(stream, 500, 0, b""));
+    Client::start(&mut asking(&project, "ls", &server.url), &project, json!({})).is_told("500");
+}

@@ -19,7 +19,7 @@ impl Random {
     }
 }
 
-fn damaged(original: &[u8], seed: u64) -> Vec<u8> {
+pub fn damaged(original: &[u8], seed: u64) -> Vec<u8> {
     let mut random = Random(seed.wrapping_mul(0x9e37_79b9_7f4a_7c15) | 1);
     let mut bytes = original.to_vec();
     if seed.is_multiple_of(4) {

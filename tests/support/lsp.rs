@@ -71,9 +71,12 @@ impl Client {
 
     pub fn send(&mut self, mut message: Value) {
         message["jsonrpc"] = "2.0".into();
-        let body = message.to_string();
-        let framed = format!("Content-Length: {}\r\n\r\n{body}", body.len());
-        self.child.stdin.as_mut().unwrap().write_all(framed.as_bytes()).unwrap();
+        self.send_bytes(message.to_string().as_bytes());
+    }
+
+    pub fn send_bytes(&mut self, body: &[u8]) {
+        let header = format!("Content-Length: {}\r\n\r\n", body.len());
+        self.child.stdin.as_mut().unwrap().write_all(&[header.as_bytes(), body].concat()).unwrap();
     }
 
     pub fn notify(&mut self, method: &str, params: Value) {
@@ -155,8 +158,11 @@ impl Client {
 
     pub fn open(&mut self, path: impl AsRef<Path>) {
         let text = String::from_utf8_lossy(&std::fs::read(&path).unwrap()).into_owned();
-        let item =
-            json!({"uri": uri(path), "languageId": "c", "version": self.version, "text": text});
+        self.open_as(&uri(path), &text);
+    }
+
+    pub fn open_as(&mut self, uri: &str, text: &str) {
+        let item = json!({"uri": uri, "languageId": "c", "version": self.version, "text": text});
         self.notify("textDocument/didOpen", json!({"textDocument": item}));
     }
 

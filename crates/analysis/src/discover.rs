@@ -79,7 +79,11 @@ impl FoundRecording {
 
 /// Whether a file of this name is worth opening to see if it is a recording.
 pub fn is_named_like_recording(path: &Path) -> bool {
-    const PARTS: [&str; 8] = ["data", "dat", "perf", "pprof", "prof", "pb", "trace", "steps"];
+    const PARTS: [&str; 5] = ["data", "dat", "perf", "trace", "steps"];
+    const PPROF_PARTS: [&str; 3] = ["pprof", "prof", "pb"];
     let name = path.file_name().unwrap_or_default().to_string_lossy();
-    !name.starts_with('.') && name.split('.').skip(1).any(|part| PARTS.contains(&part))
+    // Anything in gzip starts as pprof does, and an archive of a recording is newer than it.
+    let is_packed = name.ends_with(".gz") || name.ends_with(".tgz");
+    let is_telling = |part| PPROF_PARTS.contains(&part) || !is_packed && PARTS.contains(&part);
+    !name.starts_with('.') && name.split('.').skip(1).any(is_telling)
 }

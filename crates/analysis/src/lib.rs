@@ -55,6 +55,6 @@ pub use names::shorten;
 pub use recorder::{Program, Recipe};
 pub use selection::{Filter, Selection};
 pub use snapshots::{clear_snapshots, snapshot_folder};
-pub use sources::{Fate, LineEdit, LineMap, SourceText, real_path};
+pub use sources::{Fate, LineEdit, LineMap, SourceText, real_path, without_stray_cr};
 pub use tally::Costs;
 pub use views::*;

@@ -41,7 +41,8 @@ pub fn clear_snapshots() -> Result<u64> {
 
 /// The text that the file at `path` had when this build was made.
 pub(crate) fn source(db: &dyn Db, build: &BuildId, path: &Path) -> Option<Arc<SourceText>> {
-    sources::text(db, &source_path(&by_build_id(config(db).snapshots.as_ref()?, build, ""), path))
+    let folder = by_build_id(config(db).snapshots.as_ref()?, build, "");
+    sources::copied_text(db, &source_path(&folder, path), path)
 }
 
 /// Whether `binary` is a snapshot of a file that has since changed or gone.

@@ -60,7 +60,7 @@ fn ranked_lines(server: &Server) -> Answer<Vec<LocationItem>> {
     Ok(items.collect())
 }
 
-/// Recursion leads nowhere. On a line that calls nothing else, the callees of the whole function are considered.
+/// Recursion leads nowhere. On a line that calls nothing else, the whole function is considered.
 pub(super) async fn hottest_callee(server: &Server, arguments: Arguments) -> Answer<Show> {
     let at = cursor(server, &arguments)?;
     let callee = server.ask(move |db, selection| {

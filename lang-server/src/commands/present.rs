@@ -60,7 +60,9 @@ async fn present_plainly(server: &Server, mut show: Show) -> Answer<()> {
                 open(server, scratch_file(server, "flame.svg", &svg)?, None).await
             }
             Show::Run { argv, cwd, .. } => {
-                let command = argv.map_or("heatline record -- COMMAND".into(), |it| it.join(" "));
+                let quoted =
+                    argv.and_then(|it| shlex::try_join(it.iter().map(String::as_str)).ok());
+                let command = quoted.unwrap_or("heatline record -- COMMAND".into());
                 Show::Message(format!("in a terminal in {cwd}, run: {command}"))
             }
             Show::Jump { location } => open(server, location.uri, Some(location.range.start)).await,

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
-use heatline_analysis::{Config, Database, Discovery, Filter, Heat, Result, Selection};
+use heatline_analysis::{Config, Database, Discovery, Filter, Heat, Selection};
 use heatline_base::{Progress, Task};
 use tokio::sync::mpsc::UnboundedSender;
 use tokio::sync::oneshot;
@@ -66,6 +66,7 @@ pub(crate) enum Update {
         feature: usize,
         notes: Notes,
     },
+    ChoreFailed(String),
     Log(String),
 }
 
@@ -273,11 +274,16 @@ impl Owner {
 
     fn start_features(&self) {
         for chore in features::CHORES {
-            self.spawn_once(|db, selection| chore(db, selection).map(|()| None));
+            self.spawn_once(|db, selection| {
+                chore(db, selection).err().map(|error| Update::ChoreFailed(error.to_string()))
+            });
         }
         for (feature, notes) in features::NOTES.iter().enumerate() {
             self.spawn_once(move |db, selection| {
-                Ok(Some(Update::Notes { feature, notes: Notes::new(db, notes(db, selection)?) }))
+                Some(match notes(db, selection) {
+                    Ok(notes) => Update::Notes { feature, notes: Notes::new(db, notes) },
+                    Err(error) => Update::Log(error.to_string()),
+                })
             });
         }
     }
@@ -285,13 +291,12 @@ impl Owner {
     /// For work that need not run again when interrupted, since the next load starts it anyway.
     fn spawn_once(
         &self,
-        work: impl FnOnce(&Database, &Selection) -> Result<Option<Update>> + Send + 'static,
+        work: impl FnOnce(&Database, &Selection) -> Option<Update> + Send + 'static,
     ) {
         let Some(selection) = self.selection.clone() else { return };
         let (db, updates) = (self.db.clone(), self.updates.clone());
         std::thread::spawn(move || {
-            let outcome = db.unless_interrupted(|db| work(db, &selection))?;
-            let update = outcome.unwrap_or_else(|error| Some(Update::Log(error.to_string())))?;
+            let update = db.unless_interrupted(|db| work(db, &selection))??;
             // Sent while the database is held, so before the result of any later load.
             updates.send(update).ok()
         });

@@ -22,6 +22,6 @@ pub(crate) async fn inlay_hints(
         padding_right: None,
         data: None,
     };
-    let lines = params.range.start.line..=params.range.end.line;
-    Some(page.marks().into_iter().filter(|mark| lines.contains(&mark.line)).map(hint).collect())
+    let wanted = params.range.start..=params.range.end;
+    Some(page.marks().into_iter().map(hint).filter(|it| wanted.contains(&it.position)).collect())
 }

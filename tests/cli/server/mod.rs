@@ -5,6 +5,7 @@ mod commands;
 mod edits;
 mod protocol;
 mod requests;
+mod saved_files;
 mod sources;
 mod watching;
 

@@ -26,6 +26,62 @@ fn leaving_without_shutdown_is_a_failure() {
     assert_eq!(project.start(Value::Null).exit_code(true), Some(1));
 }
 
+fn error_code(client: &mut Client, method: &str, params: Value) -> Value {
+    let id = client.begin(method, params);
+    client.response(id)["error"]["code"].take()
+}
+
+#[test]
+fn requests_outside_the_session_are_refused_with_their_codes() {
+    let project = Project::ledger();
+    let mut client = Client::spawn(&mut project.tool("ls"));
+    assert_eq!(error_code(&mut client, "heatline/status", Value::Null), -32002);
+    assert_eq!(error_code(&mut client, "shutdown", Value::Null), -32002);
+    client.notify("exit", Value::Null);
+    assert_eq!(client.exit_code(false), Some(1));
+
+    let mut client = project.start(Value::Null);
+    assert_eq!(error_code(&mut client, "initialize", json!({"capabilities": {}})), -32600);
+    assert_eq!(error_code(&mut client, "textDocument/hover", json!({})), -32602);
+    for unknown in ["no/such", "$/noSuch"] {
+        assert_eq!(error_code(&mut client, unknown, json!({})), -32601);
+    }
+    client.request("shutdown", Value::Null);
+    assert_eq!(error_code(&mut client, "heatline/status", Value::Null), -32600);
+}
+
+#[test]
+fn a_message_that_cannot_be_read_costs_only_itself() {
+    let project = Project::ledger();
+    let mut client = project.start(Value::Null);
+    for (body, code) in [(&b"{"[..], -32700), (br#""\ud83d""#, -32700), (b"[]", -32600)] {
+        client.send_bytes(body);
+        client.next(|it| it["id"].is_null() && it["error"]["code"] == code);
+    }
+    assert!(client.label(&project.source, project.line("hot line")).is_some());
+}
+
+#[test]
+fn only_files_have_costs() {
+    let project = Project::ledger();
+    let mut client = project.start(Value::Null);
+    let revision = uri(&project.source).replace("file:", "git:");
+    client.open_as(&revision, &fs::read_to_string(&project.source).unwrap());
+    let marks = client.request("heatline/marks", json!({"textDocument": {"uri": revision}}));
+    assert_eq!(marks["marks"], json!([]));
+}
+
+#[test]
+fn hover_comes_in_the_format_that_the_client_prefers() {
+    let project = Project::ledger();
+    let hover = json!({"hover": {"contentFormat": ["plaintext", "markdown"]}});
+    let mut client = project.start_with(json!({"capabilities": {"textDocument": hover}}));
+    client.hints(&project.source);
+    let hover =
+        client.request("textDocument/hover", cursor(&project.source, project.line("hot line")));
+    assert_eq!(hover["contents"]["kind"], "plaintext");
+}
+
 #[test]
 fn it_claims_nothing_that_a_compiler_s_server_does() {
     let project = Project::ledger();
@@ -104,6 +160,7 @@ fn hints_keep_to_their_range() {
             .collect::<Vec<_>>()
     };
     assert_eq!(lines_in(range([line - 1, 0], [line + 1, 0])), [line]);
+    assert_eq!(lines_in(range([line - 1, 0], [line, 0])), [0; 0]);
     assert_eq!(lines_in(range([9000, 0], [9001, 0])), [0; 0]);
     client.edit(&project.source, range([9000, 5], [9001, 0]), "// the end\n");
     assert!(

@@ -6,6 +6,7 @@ use std::io::Write;
 use serde_json::{Value, json};
 
 use super::Project;
+use crate::support::damage::damaged;
 use crate::support::fixture;
 use crate::support::lsp::{Client, cursor, document};
 
@@ -95,6 +96,39 @@ fn a_damaged_or_deleted_recording_gives_a_message_until_it_is_back() {
 }
 
 #[test]
+fn one_server_outlasts_200_damaged_recordings() {
+    let project = Project::ledger();
+    let (path, log) = (project.root.join("perf.data"), project.scratch.path().join("log"));
+    let mut server = project.tool("ls");
+    server.stderr(fs::File::create(&log).unwrap());
+    let mut client = Client::start(&mut server, &project.root, json!({}));
+    client.open(&project.source);
+    let (before, bytes) = (costs(&mut client, &project), fs::read(&path).unwrap());
+    let (mut answers, mut told) = (0, 0);
+    for seed in 0..200 {
+        // A problem that lasts is told only once, so the sound recording comes between.
+        for bytes in [&bytes, &damaged(&bytes, seed)] {
+            client.unread.clear();
+            fs::write(&path, bytes).unwrap();
+            client.command("selectRecording", "perf.data".into());
+        }
+        if costs(&mut client, &project) == json!([]) {
+            client.is_told("heatline: ");
+            told += 1;
+        } else {
+            let hot = cursor(&project.source, project.line("hot line"));
+            client.request("textDocument/hover", hot);
+            client.request("textDocument/codeLens", document(&project.source));
+            answers += 1;
+        }
+    }
+    assert!(answers > 0 && told > 0, "{answers} answers and {told} messages");
+    fs::write(&path, bytes).unwrap();
+    client.until(|client| costs(client, &project) == before);
+    assert_eq!(fs::read_to_string(log).unwrap(), "");
+}
+
+#[test]
 fn a_damaged_or_deleted_binary_gives_a_message_until_it_is_back() {
     let project = Project::ledger();
     let (mut client, path) =
@@ -126,4 +160,11 @@ fn after_a_rebuild_the_old_recording_resolves_from_its_snapshot() {
 
     client.command("clearSnapshots", Value::Null);
     client.is_told("another build");
+}
+
+#[test]
+fn an_archive_of_a_recording_does_not_take_its_place() {
+    let project = Project::ledger();
+    fs::write(project.root.join("perf.data.tar.gz"), b"\x1f\x8b\x08\0\0\0\0\0").unwrap();
+    assert!(!project.start(Value::Null).hints(&project.source).is_empty());
 }

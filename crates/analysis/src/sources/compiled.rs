@@ -92,6 +92,8 @@ impl SourceFile {
 #[salsa::tracked(returns(copy))]
 fn digests(db: &dyn Db, file: File) -> Option<[[u8; 16]; 2]> {
     let bytes = files::read(db, file.path(db)).ok()?;
-    let plain = SourceText::new(&bytes).as_str().replace("\r\n", "\n");
+    let text = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
+    let lines = text.split(|&byte| byte == b'\n').map(|it| it.strip_suffix(b"\r").unwrap_or(it));
+    let plain = lines.collect::<Vec<_>>().join(&b'\n');
     Some([Md5::digest(&bytes).into(), Md5::digest(plain).into()])
 }

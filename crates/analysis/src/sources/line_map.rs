@@ -3,6 +3,7 @@
 //! An edit is compared with the compiled text only between the untouched lines around it. So a
 //! keystroke costs little in any file, and of two equal lines the one deleted is the one lost.
 
+use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
@@ -96,9 +97,9 @@ impl LineMap {
             let line = *self.moved(edited).get(&base_line)?;
             return Some(Fate { line, is_changed: false });
         }
-        let now = edited.content(index);
-        let is_changed = now != self.base.content(base_line as usize - 1);
-        (!is_changed || !now.is_empty()).then_some(Fate { line: index as u32 + 1, is_changed })
+        let is_changed = !edited.reads_as(index, &self.base, base_line as usize - 1);
+        let is_emptied = is_changed && edited.content(index).is_empty();
+        (!is_emptied).then_some(Fate { line: index as u32 + 1, is_changed })
     }
 
     /// The base line that an edited line came from.
@@ -125,7 +126,7 @@ impl LineMap {
         // A brace or an `else` elsewhere is no evidence of a move.
         const SHORTEST: usize = 8;
         self.moved.get_or_init(|| {
-            let mut by_text = FxHashMap::<&str, (Vec<u32>, Vec<u32>)>::default();
+            let mut by_text = FxHashMap::<Cow<str>, (Vec<u32>, Vec<u32>)>::default();
             let end = Origin { line: self.base.line_count() + 1, is_new: false };
             let mut previous = 0;
             for (index, origin) in self.origins.iter().chain([&end]).enumerate() {
@@ -227,6 +228,16 @@ mod tests {
         let delete = ("  count(items, 2);\n", "");
         check(&[delete, ("}", "  count(items, 2);\n}")], "1 2 3 4 5");
         check(&[delete, ("int", "count(items, 2);\nint")], "2 3 4 1 5");
+    }
+
+    #[test]
+    fn a_line_in_another_encoding_is_unchanged_however_the_editor_decodes_it() {
+        let fates = |base: &[u8], edited: &str| {
+            let text = SourceText::from(edited.to_owned());
+            fates(&LineMap::between(Arc::new(SourceText::new(base)), &text), &text)
+        };
+        assert_eq!(fates(b"a(); // \xe9\xe0\nb(); // \xe9\n", "\na(); // éà\nc(); // é\n"), "2 3~");
+        assert_eq!(fates("f(α);".as_bytes(), "f(β);"), "1~");
     }
 
     #[test]

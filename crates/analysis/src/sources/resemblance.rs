@@ -1,8 +1,10 @@
 //! Telling which of some rewritten lines is which.
 
+use std::borrow::Cow;
+
 /// Pairs of indices, in order, of old lines and the new ones that they became. Lines that read
 /// alike are paired first. Between those, lines are paired only if as many came as went.
-pub(super) fn resembling_pairs(old: &[&str], new: &[&str]) -> Vec<(usize, usize)> {
+pub(super) fn resembling_pairs(old: &[Cow<str>], new: &[Cow<str>]) -> Vec<(usize, usize)> {
     const MOST_COMPARISONS: usize = 10_000;
     let alike = match old.len().saturating_mul(new.len()) {
         2..=MOST_COMPARISONS => most_alike(old, new),
@@ -21,7 +23,7 @@ pub(super) fn resembling_pairs(old: &[&str], new: &[&str]) -> Vec<(usize, usize)
 }
 
 /// The pairs, in order, whose resemblance adds up to the most.
-fn most_alike(old: &[&str], new: &[&str]) -> Vec<(usize, usize)> {
+fn most_alike(old: &[Cow<str>], new: &[Cow<str>]) -> Vec<(usize, usize)> {
     const LEAST_RESEMBLANCE: f32 = 0.5;
     let old: Vec<_> = old.iter().map(|line| words(line)).collect();
     let new: Vec<_> = new.iter().map(|line| words(line)).collect();

@@ -1,5 +1,6 @@
 //! The text of a source file, by line.
 
+use std::borrow::Cow;
 use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
@@ -52,6 +53,13 @@ impl SourceText {
 
     /// Replaces the bytes in `range`, whose ends must lie between characters.
     pub fn replace(&mut self, range: Range<usize>, with: &str) -> LineEdit {
+        // A CR and an LF that the edit brings together are one line end, so both are replaced.
+        let (before, after) = (&self.text[..range.start], &self.text[range.end..]);
+        if before.ends_with('\r') && [with, after].iter().any(|it| it.starts_with('\n')) {
+            return self.replace(range.start - 1..range.end, &format!("\r{with}"));
+        } else if with.ends_with('\r') && after.starts_with('\n') {
+            return self.replace(range.start..range.end + 1, &format!("{with}\n"));
+        }
         let ends_line = |text: &str| text.is_empty() || text.ends_with(['\n', '\r']);
         let lines_before = |offset| self.starts.partition_point(|&start| start < offset);
         let first = match ends_line(&self.text[..range.start]) {
@@ -83,9 +91,22 @@ impl SourceText {
         LineEdit { removed, inserted: inserted.len() }
     }
 
-    /// What decides whether two lines are the same: neither indentation nor a byte order mark.
-    pub(super) fn content(&self, index: usize) -> &str {
-        self.with_break(index).trim_start_matches('\u{feff}').trim_ascii()
+    /// What pairs a line with another. Indentation does not count, and only ASCII does, because an
+    /// editor may decode the rest in its own way.
+    pub(super) fn content(&self, index: usize) -> Cow<'_, str> {
+        match self.with_break(index) {
+            line if line.is_ascii() => line.trim_ascii().into(),
+            line => line.replace(|it: char| !it.is_ascii(), "").trim_ascii().to_owned().into(),
+        }
+    }
+
+    /// Whether a line reads as one of `other` does. Bytes that were not UTF-8 may stand for anything.
+    pub(super) fn reads_as(&self, index: usize, other: &SourceText, other_index: usize) -> bool {
+        let lines = [self.with_break(index), other.with_break(other_index)];
+        let [ours, theirs] = lines.map(|line| line.trim_start_matches('\u{feff}').trim_ascii());
+        ours == theirs
+            || lines.iter().any(|line| line.contains(char::REPLACEMENT_CHARACTER))
+                && self.content(index) == other.content(other_index)
     }
 
     fn with_break(&self, index: usize) -> &str {
@@ -117,15 +138,32 @@ fn line_starts(text: &str) -> impl Iterator<Item = usize> {
     [0].into_iter().chain(breaks.map(|at| at + 1)).filter(|&start| start < text.len())
 }
 
+/// `text` with a space for each CR that no LF follows.
+pub fn without_stray_cr(text: &str) -> String {
+    let pieces: Vec<_> = text.split("\r\n").map(|piece| piece.replace('\r', " ")).collect();
+    pieces.join("\r\n")
+}
+
 /// The file as it is on disk, if it is.
 pub(crate) fn text(db: &dyn Db, path: &Path) -> Option<Arc<SourceText>> {
     // A relative path is relative to a build folder that is not known.
     path.is_absolute().then(|| source_text(db, files::file(db, path)))?
 }
 
+/// The text of a copy of the file at `original`. While they are equal, they share their memory.
+pub(crate) fn copied_text(db: &dyn Db, copy: &Path, original: &Path) -> Option<Arc<SourceText>> {
+    let bytes = files::read(db, copy).ok()?;
+    text(db, original).filter(|it| it.as_str().as_bytes() == bytes).or_else(|| text(db, copy))
+}
+
 #[salsa::tracked(returns(clone), lru = 256)]
 fn source_text(db: &dyn Db, file: File) -> Option<Arc<SourceText>> {
-    Some(Arc::new(SourceText::new(&files::read(db, file.path(db)).ok()?)))
+    let path = file.path(db);
+    let text = SourceText::new(&files::read(db, path).ok()?);
+    // Unlike C's, these compilers count only LF.
+    let has_stray_cr =
+        path.extension().is_some_and(|it| it == "rs" || it == "go") && text.as_str().contains('\r');
+    Some(Arc::new(if has_stray_cr { without_stray_cr(text.as_str()).into() } else { text }))
 }
 
 #[cfg(test)]
@@ -134,8 +172,8 @@ mod tests {
 
     #[test]
     fn every_edit_leaves_the_lines_that_reading_afresh_gives() {
-        for text in ["", "a", "a\n", "ab\n\ncd", "\n\nab\nc\n"] {
-            for with in ["", "x", "\n", "x\r\n", "\ny", "x\ry\nz"] {
+        for text in ["", "a", "a\n", "ab\n\ncd", "\n\nab\nc\n", "a\rb\n\r\nc\r"] {
+            for with in ["", "x", "\n", "x\r\n", "\ny", "x\ry\nz", "\r"] {
                 for (start, end) in (0..=text.len()).flat_map(|end| (0..=end).zip([end; 9])) {
                     let mut edited = SourceText::from(text.to_owned());
                     let before = edited.starts.len();

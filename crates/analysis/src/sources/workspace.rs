@@ -1,6 +1,6 @@
 //! Matching sources that were built elsewhere to the workspace's files, by the ends of their paths.
 
-use std::ffi::OsStr;
+use std::borrow::Cow;
 use std::path::{Path, PathBuf};
 
 use heatline_base::FxHashMap;
@@ -19,6 +19,8 @@ pub(super) fn match_by_suffix(
     owners: &[Owner],
     found: &mut [Option<PathBuf>],
 ) {
+    let mut namesakes = FxHashMap::<_, Vec<_>>::default();
+    built.iter().for_each(|path| namesakes.entry(name(path)).or_default().push(path));
     let mut searched: Vec<&Path> = Vec::new();
     for &root in roots {
         let missing: Vec<usize> = (0..built.len())
@@ -28,13 +30,11 @@ pub(super) fn match_by_suffix(
             continue;
         }
         searched.push(root);
-        let candidates =
-            files_named(root, missing.iter().filter_map(|&index| built[index].file_name()));
+        let candidates = files_named(root, missing.iter().map(|&index| name(&built[index])));
         for index in missing {
-            let path = &built[index];
-            let same_name = path.file_name().and_then(|name| candidates.get(name));
-            found[index] = closest(path, same_name.into_iter().flatten())
-                .filter(|local| closest(local, built.iter()) == Some(path))
+            let (path, name) = (&built[index], name(&built[index]));
+            found[index] = closest(path, candidates.get(&name).into_iter().flatten())
+                .filter(|local| closest(local, namesakes[&name].iter().copied()) == Some(path))
                 .cloned();
         }
     }
@@ -58,17 +58,22 @@ pub(crate) fn twins_in(
     found.into_iter().zip(real).map(|(twin, real)| twin.filter(|twin| twin != real)).collect()
 }
 
+/// As text, since that is all that is left of a name in debug info that was not UTF-8.
+fn name(path: &Path) -> Cow<'_, str> {
+    path.file_name().unwrap_or_default().to_string_lossy()
+}
+
 fn files_named<'a>(
     root: &Path,
-    names: impl Iterator<Item = &'a OsStr>,
-) -> FxHashMap<&'a OsStr, Vec<PathBuf>> {
+    names: impl Iterator<Item = Cow<'a, str>>,
+) -> FxHashMap<Cow<'a, str>, Vec<PathBuf>> {
     let mut files: FxHashMap<_, _> = names.map(|name| (name, Vec::new())).collect();
     for (count, entry) in ignore::Walk::new(root).flatten().enumerate() {
         if count == ENTRY_LIMIT {
             // What was not seen could make any match ambiguous.
             return FxHashMap::default();
         }
-        if let Some(paths) = files.get_mut(entry.file_name()) {
+        if let Some(paths) = files.get_mut(&*name(entry.path())) {
             paths.push(entry.into_path());
         }
     }
@@ -81,7 +86,8 @@ fn closest<'a>(
     others: impl Iterator<Item = &'a PathBuf> + Clone,
 ) -> Option<&'a PathBuf> {
     let shared = |other: &Path| {
-        path.iter().rev().zip(other.iter().rev()).take_while(|(a, b)| a == b).count()
+        let parts = path.iter().rev().zip(other.iter().rev());
+        parts.take_while(|(a, b)| a.to_string_lossy() == b.to_string_lossy()).count()
     };
     let most = others.clone().map(|other| shared(other)).max().filter(|&most| most > 0)?;
     let mut best = others.filter(|other| shared(other) == most);

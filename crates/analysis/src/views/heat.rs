@@ -165,7 +165,12 @@ fn problems(db: &dyn Db, loaded: &Loaded) -> Vec<String> {
         None => {
             let binary = found.code.as_ref()?.image()?.binary().path();
             let name = module.name();
-            snapshots::has_outlived_original(db, binary).then(|| format!("{name} was rebuilt or removed, so its snapshot is used; record again to measure a new build"))
+            snapshots::has_outlived_original(db, binary).then(|| {
+                format!(
+                    "{name} was rebuilt or removed, so its snapshot is used; \
+                     record again to measure a new build"
+                )
+            })
         }
     };
     const MOST_BINARIES: usize = 3;
