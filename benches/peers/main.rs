@@ -12,6 +12,7 @@ mod lines;
 mod measure;
 mod scale;
 mod server;
+mod server_requests;
 mod trace;
 
 const SUITES: &[(&str, fn())] = &[
@@ -26,6 +27,7 @@ const SUITES: &[(&str, fn())] = &[
     ("merge", flame::merge),
     ("scale", scale::run),
     ("server", server::run),
+    ("requests", server_requests::run),
 ];
 
 fn main() {

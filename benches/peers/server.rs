@@ -11,7 +11,7 @@ use crate::measure::workload;
 
 #[path = "../../tests/support/lsp.rs"]
 #[allow(dead_code, unreachable_pub, reason = "the tests use the rest")]
-mod lsp;
+pub(crate) mod lsp;
 
 use lsp::{Client, document, range};
 
@@ -34,24 +34,25 @@ pub(crate) fn run() {
     memory();
 }
 
-struct Session {
-    client: Client,
+pub(crate) struct Session {
+    pub(crate) client: Client,
     _cache: tempfile::TempDir,
 }
 
 /// A server with an empty cache, and `source` open.
-fn start(recording: &Path, source: &Path) -> Session {
+pub(crate) fn start(recording: &Path, source: &Path) -> Session {
     let cache = tempfile::tempdir().unwrap();
     let mut server = Command::new(env!("CARGO_BIN_EXE_heatline"));
     server.arg("ls").env("XDG_CACHE_HOME", cache.path()).env("DEBUGINFOD_URLS", "");
-    let params = json!({"initializationOptions": {"recording": recording}});
+    let mut params = json!({"initializationOptions": {"recording": recording}});
+    params["capabilities"] = json!({"experimental": {"heatline": true}});
     let mut client = Client::start(&mut server, recording.parent().unwrap(), params);
     client.open(source);
     Session { client, _cache: cache }
 }
 
 /// The user's file with the most cost, and its number of lines.
-fn hottest_source(recording: &Path) -> (PathBuf, u64) {
+pub(crate) fn hottest_source(recording: &Path) -> (PathBuf, u64) {
     let output = crate::measure::heatline("annotate --format json -i", recording).output().unwrap();
     let annotation: Value = serde_json::from_slice(&output.stdout).unwrap();
     let path = PathBuf::from(annotation["files"][0]["path"].as_str().unwrap());
@@ -111,7 +112,7 @@ fn speed(name: &str) {
     );
 }
 
-fn percentile(mut times: Vec<Duration>, percent: usize) -> f64 {
+pub(crate) fn percentile(mut times: Vec<Duration>, percent: usize) -> f64 {
     times.sort();
     times[times.len() * percent / 100].as_secs_f64() * 1e3
 }
