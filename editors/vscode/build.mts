@@ -15,19 +15,18 @@ function notice(folder: string): string {
   return `Bundled: ${name} ${version} (${license})\n\n${read(`${folder}/${file}`)}`;
 }
 
-const shared = { bundle: true, outdir: "dist", logLevel: "warning", metafile: true } as const;
-const bundles = [
-  buildSync({ ...shared, entryPoints: ["src/extension.ts"], platform: "node", external: ["vscode"], minify: true }),
-  buildSync({ ...shared, entryPoints: ["src/webview/flame-graph.ts"] }),
-];
-const packages = bundles
-  .flatMap(({ metafile }) => Object.keys(metafile.inputs))
-  .flatMap((input) => input.match(/^.*node_modules\/(?:@[^/]+\/)?[^/]+/) ?? []);
+const shared = { bundle: true, outdir: "dist", logLevel: "warning" } as const;
+buildSync({ ...shared, entryPoints: ["src/extension.ts"], platform: "node", external: ["vscode"], minify: true });
+buildSync({ ...shared, entryPoints: ["src/webview/flame-graph.ts"] });
+
+// A package may come with its own dependencies bundled into it, so the lock file knows more than esbuild does.
+const locked: Record<string, { dev?: boolean }> = JSON.parse(read("package-lock.json")).packages;
+const packages = Object.keys(locked).filter((folder) => folder !== "" && !locked[folder]?.dev);
 
 const sections = [
   "Heatline is under the MIT or the Apache-2.0 licence, at your choice. The packages that it bundles follow.",
   read("../../LICENSE-MIT"),
   read("../../LICENSE-APACHE"),
-  ...[...new Set(packages)].sort().map(notice),
+  ...packages.map(notice),
 ];
 writeFileSync("LICENSE.txt", `${sections.join(`\n\n${"-".repeat(80)}\n\n`)}\n`);
