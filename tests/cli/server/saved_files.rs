@@ -129,6 +129,10 @@ fn any_name_will_do() {
         for arguments in [&[][..], &["-s", "main"]] {
             assert!(built.annotated(arguments).contains("returnsink;"), "{name:?}");
         }
+        for view in [&[][..], &["-s", "main"], &["--data-type"]] {
+            let output = built.annotated(&[view, &["--format", "json"]].concat());
+            assert!(output.contains(r#".c""#), "{output}");
+        }
         let mut client = built.start("any");
         assert_eq!(built.hinted(&mut client), [2, 3], "{name:?}");
         let symbols = client.request("workspace/symbol", json!({"query": "main"}));

@@ -129,7 +129,8 @@ pub fn listing(out: &mut impl Write, listing: &Listing) -> io::Result<()> {
             table.text(Some(&function.symbol))?;
             table.value(Some(row.address))?;
             table.text(Some(&row.text))?;
-            table.text(innermost.and_then(|frame| frame.file.as_ref()?.to_str()))?;
+            let file = innermost.and_then(|frame| frame.file.as_ref());
+            table.text(file.map(|path| path.to_string_lossy()).as_deref())?;
             table.value(innermost.and_then(|frame| frame.line))?;
             table.costs(row.costs, whole)?;
             let remark = row.access.as_ref().map(|it| crate::access_remark(it, "", usize::MAX));

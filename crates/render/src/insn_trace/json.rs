@@ -2,15 +2,13 @@
 
 use std::io::{self, Write};
 
-use heatline_analysis::{
-    Call, InsnEvent, InsnRequest, ListingFrame, Moment, Note, TracedInstruction,
-};
+use heatline_analysis::{Call, InsnEvent, InsnRequest, Moment, Note, TracedInstruction};
 use heatline_base::RuntimeAddress;
 use serde::Serialize;
 
 use super::{Format, Prefix, Suffixes, hex_bytes};
 use crate::json::inert;
-use crate::json::{AccessKeys, access_keys};
+use crate::json::{AccessKeys, SourceKeys, access_keys, source_keys};
 
 #[derive(Default)]
 pub struct Json {
@@ -31,18 +29,11 @@ struct Instruction<'a> {
     text: Option<&'a str>,
     bytes: Option<&'a str>,
     #[serde(flatten)]
-    source: Option<Source<'a>>,
+    source: Option<SourceKeys<'a>>,
     #[serde(flatten)]
     access: Option<AccessKeys<'a>>,
     #[serde(flatten)]
     gap: Option<Gap<'a>>,
-}
-
-#[derive(Serialize)]
-struct Source<'a> {
-    file: Option<&'a std::path::Path>,
-    line: Option<u32>,
-    frames: Vec<&'a ListingFrame>,
 }
 
 #[derive(Serialize)]
@@ -162,12 +153,8 @@ fn instruction(
     has_source: bool,
     has_types: bool,
 ) -> io::Result<()> {
-    let (bytes, innermost) = (hex_bytes(&it.bytes), it.frames.first().map(|it| &it.frame));
-    let source = has_source.then(|| Source {
-        file: innermost.and_then(|it| it.file.as_deref()),
-        line: innermost.and_then(|it| it.line),
-        frames: it.frames.iter().map(|it| &it.frame).collect(),
-    });
+    let bytes = hex_bytes(&it.bytes);
+    let source = has_source.then(|| source_keys(it.frames.iter().map(|it| &it.frame)));
     let row = Instruction {
         ip: Some(it.ip),
         symbol: it.symbol.as_deref(),

@@ -1,8 +1,8 @@
 //! `annotate --data-type`'s types and fields, and what one instruction touches.
 
+use std::borrow::Cow;
 use std::cmp::Reverse;
 use std::io::{self, Write};
-use std::path::Path;
 
 use heatline_analysis::{Access, Coverage, DataTypes, Reordering, Target, TypeCost, Usage, Via};
 use heatline_base::Cost;
@@ -58,7 +58,7 @@ struct Reason<'a> {
 
 #[derive(Serialize)]
 struct Line<'a> {
-    file: &'a Path,
+    file: Cow<'a, str>,
     line: u32,
     #[serde(rename = "self")]
     own: Cost,
@@ -98,7 +98,7 @@ fn used<T>(what: T, usage: &Usage) -> Used<'_, T> {
         lines: usage
             .lines
             .iter()
-            .map(|(at, own)| Line { file: &at.path, line: at.line, own: *own })
+            .map(|(at, own)| Line { file: at.path.to_string_lossy(), line: at.line, own: *own })
             .collect(),
     }
 }

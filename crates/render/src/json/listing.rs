@@ -1,7 +1,7 @@
 //! `annotate -s`'s functions and instructions.
 
+use std::borrow::Cow;
 use std::io::{self, Write};
-use std::path::Path;
 
 use heatline_analysis::{Costs, FunctionListing, InstructionRow, Listing, ListingFrame};
 use heatline_base::FileAddress;
@@ -26,14 +26,43 @@ struct Function<'a> {
 struct Instruction<'a> {
     address: FileAddress,
     text: &'a str,
-    file: Option<&'a Path>,
-    line: Option<u32>,
-    frames: &'a [ListingFrame],
+    #[serde(flatten)]
+    source: SourceKeys<'a>,
     #[serde(flatten)]
     costs: Costs,
     memory: bool,
     #[serde(flatten)]
     access: AccessKeys<'a>,
+}
+
+/// Where an instruction comes from: its innermost line, and all its frames.
+#[derive(Serialize)]
+pub(crate) struct SourceKeys<'a> {
+    file: Option<Cow<'a, str>>,
+    line: Option<u32>,
+    frames: Vec<Frame<'a>>,
+}
+
+#[derive(Serialize)]
+struct Frame<'a> {
+    symbol: Option<&'a str>,
+    file: Option<Cow<'a, str>>,
+    line: Option<u32>,
+    inlined: bool,
+    approximate: bool,
+}
+
+pub(crate) fn source_keys<'a>(frames: impl Iterator<Item = &'a ListingFrame>) -> SourceKeys<'a> {
+    let frame = |it: &'a ListingFrame| Frame {
+        symbol: it.symbol.as_deref(),
+        file: it.file.as_ref().map(|path| path.to_string_lossy()),
+        line: it.line,
+        inlined: it.inlined,
+        approximate: it.approximate,
+    };
+    let frames: Vec<_> = frames.map(frame).collect();
+    let (file, line) = frames.first().map(|it| (it.file.clone(), it.line)).unwrap_or_default();
+    SourceKeys { file, line, frames }
 }
 
 pub fn listing(out: &mut impl Write, listing: &Listing) -> io::Result<()> {
@@ -50,13 +79,10 @@ fn function(function: &FunctionListing) -> Function<'_> {
 }
 
 fn instruction(row: &InstructionRow) -> Instruction<'_> {
-    let innermost = row.frames.first();
     Instruction {
         address: row.address,
         text: &row.text,
-        file: innermost.and_then(|frame| frame.file.as_deref()),
-        line: innermost.and_then(|frame| frame.line),
-        frames: &row.frames,
+        source: source_keys(row.frames.iter()),
         costs: row.costs,
         memory: row.memory,
         access: row.access.as_ref().map(access_keys).unwrap_or_default(),

@@ -21,6 +21,7 @@ pub use data_types::data_types;
 pub(crate) use data_types::{AccessKeys, access_keys};
 pub use layout::layouts;
 pub use listing::listing;
+pub(crate) use listing::{SourceKeys, source_keys};
 pub use programs::programs;
 pub use report::report;
 pub use source::annotation;
