@@ -27,7 +27,7 @@ pub(crate) struct File {
 pub(crate) struct Stamp {
     pub(crate) modified: SystemTime,
     pub(crate) is_folder: bool,
-    size: u64,
+    pub(crate) size: u64,
     inode: u64,
     /// A recording made with sudo becomes readable only when one of these changes.
     owner_and_mode: (u32, u32),

@@ -123,6 +123,14 @@ fn nor_does_it_for_rustc() {
 }
 
 #[test]
+fn a_source_past_the_limit_is_not_read() {
+    let built = Built::new(b"a.c", CLEAN.as_bytes());
+    fs::File::options().write(true).open(&built.source).unwrap().set_len(257 << 20).unwrap();
+    let annotated = run(&mut tool("annotate", &built.folder));
+    assert!(annotated.success().contains("a.c:") && !annotated.stdout.contains("sink"));
+}
+
+#[test]
 fn any_name_will_do() {
     for name in [&b"a b/#1?%41[x]&'\".c"[..], b"caf\xe9/caf\xe9.c", b"\x1b[2J\n/\\\t.c"] {
         let built = Built::new(name, CLEAN.as_bytes());

@@ -7,6 +7,7 @@ use heatline_base::FxHashMap;
 use heatline_debug_info::Image;
 use md5::{Digest, Md5};
 
+use super::text::source_bytes;
 use super::{Owner, SourceFile, SourceText, text};
 use crate::db::Db;
 use crate::files::File;
@@ -91,7 +92,7 @@ impl SourceFile {
 /// Of the file as it is, and as it was if a checkout gave it CRLF or a byte order mark.
 #[salsa::tracked(returns(copy))]
 fn digests(db: &dyn Db, file: File) -> Option<[[u8; 16]; 2]> {
-    let bytes = files::read(db, file.path(db)).ok()?;
+    let bytes = source_bytes(db, file.path(db))?;
     let text = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
     let lines = text.split(|&byte| byte == b'\n').map(|it| it.strip_suffix(b"\r").unwrap_or(it));
     let plain = lines.collect::<Vec<_>>().join(&b'\n');

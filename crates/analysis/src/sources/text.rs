@@ -5,6 +5,8 @@ use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
+use heatline_base::Bytes;
+
 use crate::db::Db;
 use crate::files::{self, File};
 
@@ -152,18 +154,29 @@ pub(crate) fn text(db: &dyn Db, path: &Path) -> Option<Arc<SourceText>> {
 
 /// The text of a copy of the file at `original`. While they are equal, they share their memory.
 pub(crate) fn copied_text(db: &dyn Db, copy: &Path, original: &Path) -> Option<Arc<SourceText>> {
-    let bytes = files::read(db, copy).ok()?;
+    let bytes = source_bytes(db, copy)?;
     text(db, original).filter(|it| it.as_str().as_bytes() == bytes).or_else(|| text(db, copy))
 }
 
 #[salsa::tracked(returns(clone), lru = 256)]
 fn source_text(db: &dyn Db, file: File) -> Option<Arc<SourceText>> {
     let path = file.path(db);
-    let text = SourceText::new(&files::read(db, path).ok()?);
+    let text = SourceText::new(&source_bytes(db, path)?);
     // Unlike C's, these compilers count only LF.
     let has_stray_cr =
         path.extension().is_some_and(|it| it == "rs" || it == "go") && text.as_str().contains('\r');
     Some(Arc::new(if has_stray_cr { without_stray_cr(text.as_str()).into() } else { text }))
+}
+
+/// Debug info may name any file. One without a size, as in `/proc`, may never end.
+pub(super) fn source_bytes(db: &dyn Db, path: &Path) -> Option<Bytes> {
+    const LARGEST: u64 = 256 << 20;
+    let stamp = files::file(db, path).stamp(db).filter(|stamp| !stamp.is_folder)?;
+    match stamp.size {
+        0 => Some(Bytes::new()),
+        1..=LARGEST => files::read(db, path).ok(),
+        _ => None,
+    }
 }
 
 #[cfg(test)]
