@@ -89,8 +89,8 @@ impl Code for BpfCode {
         (!self.function().lines.is_empty()).then(|| frames.collect())
     }
 
-    fn types(&self) -> Option<Box<dyn TypeSource + '_>> {
-        Some(Box::new(BpfTypes::new(self)?))
+    fn types(&self) -> Option<Arc<dyn TypeSource + '_>> {
+        Some(Arc::new(BpfTypes::new(self)?))
     }
 
     fn remedy(&self, lack: Lack) -> Option<String> {

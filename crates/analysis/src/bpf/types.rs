@@ -7,14 +7,14 @@ use heatline_btf as btf;
 use heatline_debug_info::Symbol;
 use heatline_type_graph::{Base, FrameRules, Location, TypeGraph, TypeId, Variable};
 use heatline_type_inference::{
-    Access, DataType, Function, Inference, Program, Target, Unknown, argument_variables,
+    DataType, Function, Inference, Program, Target, Unknown, argument_variables,
 };
 
 use super::code::BpfCode;
 use super::graph::ProgramGraph;
 use super::lookups::{self, Fetched};
 use crate::code::Code;
-use crate::types::TypeSource;
+use crate::types::{Accesses, TypeSource};
 
 pub(super) struct BpfTypes<'a> {
     code: &'a BpfCode,
@@ -121,11 +121,7 @@ impl TypeSource for BpfTypes<'_> {
         &self.graph
     }
 
-    fn accesses(
-        &self,
-        inference: &mut Inference<'_>,
-        symbol: Symbol<'_>,
-    ) -> Result<Vec<Access>, Unknown> {
+    fn accesses(&self, inference: &mut Inference<'_>, symbol: Symbol<'_>) -> Accesses {
         let function = Function {
             arch: self.code.arch.ok_or(Unknown::Architecture)?,
             entry: symbol.start,
@@ -140,6 +136,6 @@ impl TypeSource for BpfTypes<'_> {
                 access.target = Target::Unknown(Unknown::UntypedPointer);
             }
         }
-        Ok(accesses)
+        Ok(accesses.into())
     }
 }

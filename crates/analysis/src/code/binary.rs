@@ -9,13 +9,15 @@ use heatline_debug_info::{Elf, FrameSection, Image, Neighbourhood, SourceFrame, 
 use heatline_disasm::{Body, Syntax};
 use heatline_profile::{Machine, Module, ModuleKind, RuleSection, UnwindInfo};
 
+use super::opened::OpenImage;
 use super::search::{Beside, Disk, search_paths};
 use super::{Code, Found, Problem, Provenance, kernel};
 use crate::db::{Db, config};
 use crate::files;
 use crate::recording::Origin;
+use crate::types::TypeSource;
 
-type Located = Result<Arc<Image>, Missing>;
+type Located = Result<Arc<OpenImage>, Missing>;
 
 /// How a binary is looked for. A new recording of the same build finds its image ready.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -74,7 +76,7 @@ fn binary<'db>(db: &'db dyn Db, binary: Binary<'db>) -> Located {
             Ok(paths.with_debug_files(vdso.filter(is_same).ok_or(Missing::NotFound)?, name, disk))
         }
     };
-    image.map(Arc::new)
+    image.map(|image| Arc::new(image.into()))
 }
 
 pub(super) fn locate(db: &dyn Db, lookup: Lookup, module: &Module, origin: &Origin) -> Located {
@@ -141,17 +143,17 @@ pub(super) fn find(db: &dyn Db, module: &Module, origin: &Origin) -> Found {
 }
 
 pub(crate) struct ElfCode {
-    image: Arc<Image>,
+    image: Arc<OpenImage>,
     /// For the kernel, what to add to a runtime address. Other files go by their segments.
     kernel: Option<(u64, Machine)>,
 }
 
 impl ElfCode {
-    pub(crate) fn new(image: Arc<Image>) -> ElfCode {
+    pub(crate) fn new(image: Arc<OpenImage>) -> ElfCode {
         ElfCode { image, kernel: None }
     }
 
-    pub(super) fn shifted(image: Arc<Image>, shift: u64, origin: &Origin) -> ElfCode {
+    pub(super) fn shifted(image: Arc<OpenImage>, shift: u64, origin: &Origin) -> ElfCode {
         ElfCode { image, kernel: Some((shift, origin.machine.clone())) }
     }
 
@@ -224,6 +226,10 @@ impl Code for ElfCode {
         Some(frames)
     }
 
+    fn types(&self) -> Option<Arc<dyn TypeSource + '_>> {
+        self.image.types()
+    }
+
     fn image(&self) -> Option<&Image> {
         Some(&self.image)
     }
@@ -237,7 +243,7 @@ impl Code for ElfCode {
     }
 }
 
-pub(crate) struct Unwindable(pub(crate) Arc<Image>);
+pub(crate) struct Unwindable(pub(crate) Arc<OpenImage>);
 
 impl UnwindInfo for Unwindable {
     fn arch(&self) -> Option<Arch> {

@@ -7,6 +7,7 @@ mod embedded;
 mod jit;
 pub(crate) mod kernel;
 mod kernel_btf;
+mod opened;
 mod provenance;
 mod search;
 mod simpleperf;
@@ -28,7 +29,7 @@ pub(crate) use self::search::{Indexes, warnings as search_warnings};
 pub(crate) use self::source_copies::{KernelTree, downloaded_source};
 use crate::db::Db;
 use crate::recording::Origin;
-use crate::types::{DwarfSource, TypeSource};
+use crate::types::TypeSource;
 
 pub(crate) trait Code: Send + Sync {
     fn address_of(&self, offset: FileOffset) -> Option<FileAddress> {
@@ -59,8 +60,8 @@ pub(crate) trait Code: Send + Sync {
     }
 
     /// `None` if nothing describes the module's types.
-    fn types(&self) -> Option<Box<dyn TypeSource + '_>> {
-        Some(Box::new(DwarfSource::new(self.image()?)?))
+    fn types(&self) -> Option<Arc<dyn TypeSource + '_>> {
+        None
     }
 
     fn image(&self) -> Option<&Image> {

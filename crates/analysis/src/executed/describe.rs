@@ -13,7 +13,7 @@ use heatline_type_inference::{Access, Inference, Unknown};
 use super::machine_code::Modules;
 use super::{InsnRequest, TracedFrame, TracedInstruction};
 use crate::code::Code;
-use crate::types::TypeSource;
+use crate::types::{Accesses, TypeSource};
 use crate::views::{access_or_unknown, label};
 use crate::{ListingFrame, SourceText, sources};
 
@@ -24,7 +24,7 @@ type Located = (Arc<Path>, Option<Arc<SourceText>>);
 #[derive(Default)]
 struct Readers<'a> {
     symbolizer: Option<Symbolizer<'a>>,
-    types: Option<Box<dyn TypeSource + 'a>>,
+    types: Option<Arc<dyn TypeSource + 'a>>,
 }
 
 self_cell::self_cell! {
@@ -40,7 +40,7 @@ struct Known {
     opened: Opened,
     disassembler: Option<Box<dyn Disassembler>>,
     /// By the start of the function.
-    accesses: FxHashMap<FileAddress, Result<Vec<Access>, Unknown>>,
+    accesses: FxHashMap<FileAddress, Accesses>,
 }
 
 impl Known {

@@ -1,18 +1,16 @@
 //! An ELF file and its DWARF as the input of inference.
 
-use std::sync::{PoisonError, RwLock};
-
-use heatline_base::{FileAddress, FxHashMap};
+use heatline_base::{FileAddress, Memo};
 use heatline_debug_info::{
     Data, DataPlace, Declared, DwarfTypes, FunctionInfo, Image, Region, Relocated, Symbol,
 };
 use heatline_disasm::{Flow, Syntax};
 use heatline_type_graph::{Global, TypeGraph, TypeId};
 use heatline_type_inference::{
-    Access, Callee, Function, Inference, Machinery, Program, Space, Unknown, Word, result_variable,
+    Callee, Function, Inference, Machinery, Program, Space, Unknown, Word, result_variable,
 };
 
-use super::TypeSource;
+use super::{Accesses, TypeSource};
 
 /// Functions of other files that never come back. A name that starts with one of these is one.
 const NO_RETURN: &[&str] = &[
@@ -39,13 +37,41 @@ pub(crate) struct DwarfSource<'a> {
     image: &'a Image,
     types: DwarfTypes<'a>,
     data: Data<'a>,
-    returns: RwLock<FxHashMap<u64, bool>>,
+    returns: Memo<u64, bool>,
+    /// By entry, so that a function and its cold part are solved once.
+    accesses: Memo<FileAddress, Accesses>,
 }
 
 impl<'a> DwarfSource<'a> {
     pub(crate) fn new(image: &'a Image) -> Option<Self> {
-        let (types, returns) = (image.debug_info()?.types(), RwLock::default());
-        Some(DwarfSource { image, types, data: Data::new(image), returns })
+        let (types, returns) = (image.debug_info()?.types(), Memo::default());
+        Some(DwarfSource {
+            image,
+            types,
+            data: Data::new(image),
+            returns,
+            accesses: Memo::default(),
+        })
+    }
+
+    fn infer(&self, inference: &mut Inference<'_>, entry: FileAddress) -> Accesses {
+        let mut info = self.types.function_at(entry).ok_or(Unknown::NoDebugInfo)?;
+        let part = |range: &std::ops::Range<FileAddress>| {
+            let bytes = self.image.binary().code_from(range.start)?;
+            Some((range.start, bytes.get(..(range.end - range.start) as usize)?))
+        };
+        let arch = self.image.binary().arch.ok_or(Unknown::Architecture)?;
+        info.variables
+            .extend(info.returns.and_then(|ty| result_variable(&self.types, arch, info.entry, ty)));
+        let function = Function {
+            arch,
+            entry: info.entry,
+            parts: info.ranges.iter().map(part).collect::<Option<_>>().ok_or(Unknown::NoCode)?,
+            variables: std::mem::take(&mut info.variables),
+            frame: self.image.call_frames().rules(info.ranges.iter().map(|range| range.start)),
+        };
+        let accesses = inference.accesses(&Around { source: self, info }, &function);
+        Ok(accesses.ok_or(Unknown::Architecture)?.into())
     }
 
     fn global_at(&self, user: FileAddress, place: DataPlace) -> Option<Global> {
@@ -94,27 +120,9 @@ impl TypeSource for DwarfSource<'_> {
         &self.types
     }
 
-    fn accesses(
-        &self,
-        inference: &mut Inference<'_>,
-        symbol: Symbol<'_>,
-    ) -> Result<Vec<Access>, Unknown> {
-        let mut info = self.types.function_at(symbol.start).ok_or(Unknown::NoDebugInfo)?;
-        let part = |range: &std::ops::Range<FileAddress>| {
-            let bytes = self.image.binary().code_from(range.start)?;
-            Some((range.start, bytes.get(..(range.end - range.start) as usize)?))
-        };
-        let arch = self.image.binary().arch.ok_or(Unknown::Architecture)?;
-        info.variables
-            .extend(info.returns.and_then(|ty| result_variable(&self.types, arch, info.entry, ty)));
-        let function = Function {
-            arch,
-            entry: info.entry,
-            parts: info.ranges.iter().map(part).collect::<Option<_>>().ok_or(Unknown::NoCode)?,
-            variables: std::mem::take(&mut info.variables),
-            frame: self.image.call_frames().rules(info.ranges.iter().map(|range| range.start)),
-        };
-        inference.accesses(&Around { source: self, info }, &function).ok_or(Unknown::Architecture)
+    fn accesses(&self, inference: &mut Inference<'_>, symbol: Symbol<'_>) -> Accesses {
+        let entry = self.types.entry_of(symbol.start).ok_or(Unknown::NoDebugInfo)?;
+        self.accesses.get_or_init(entry, || self.infer(inference, entry)).clone()
     }
 
     fn global(&self, user: FileAddress, address: FileAddress) -> Option<Global> {
@@ -187,12 +195,6 @@ impl Program for Around<'_, '_> {
     }
 
     fn returns(&self, target: u64) -> bool {
-        let known = &self.source.returns;
-        let answer = known.read().unwrap_or_else(PoisonError::into_inner).get(&target).copied();
-        answer.unwrap_or_else(|| {
-            let returns = self.source.can_return(target).unwrap_or(true);
-            known.write().unwrap_or_else(PoisonError::into_inner).insert(target, returns);
-            returns
-        })
+        *self.source.returns.get_or_init(target, || self.source.can_return(target).unwrap_or(true))
     }
 }

@@ -4,6 +4,8 @@ mod dwarf;
 pub(crate) mod rust_source;
 mod sampled;
 
+use std::sync::Arc;
+
 use heatline_base::FileAddress;
 use heatline_debug_info::{Declared, Symbol};
 use heatline_type_graph::{Global, TypeGraph, TypeId};
@@ -13,16 +15,15 @@ pub(crate) use self::dwarf::DwarfSource;
 pub(crate) use self::sampled::{Meaning, Typed, TypedRecord, typed};
 use crate::code::Code;
 
+/// Those of one function, in order of address, or why nothing is known of it.
+pub(crate) type Accesses = Result<Arc<[Access]>, Unknown>;
+
 /// The types of one module, and what seeds their inference. Threads share it.
-pub(crate) trait TypeSource: Sync {
+pub(crate) trait TypeSource: Send + Sync {
     fn graph(&self) -> &dyn TypeGraph;
 
-    /// The accesses of the function that `symbol` is, or is a part of, in order of address.
-    fn accesses(
-        &self,
-        inference: &mut Inference<'_>,
-        symbol: Symbol<'_>,
-    ) -> Result<Vec<Access>, Unknown>;
+    /// The accesses of the function that `symbol` is, or is a part of.
+    fn accesses(&self, inference: &mut Inference<'_>, symbol: Symbol<'_>) -> Accesses;
 
     /// The variable at `address`, as the code at `user` knows it.
     fn global(&self, _user: FileAddress, _address: FileAddress) -> Option<Global> {
@@ -36,7 +37,7 @@ pub(crate) trait TypeSource: Sync {
 }
 
 /// The accesses of one function.
-pub(crate) fn accesses(code: &dyn Code, symbol: Symbol<'_>) -> Result<Vec<Access>, Unknown> {
+pub(crate) fn accesses(code: &dyn Code, symbol: Symbol<'_>) -> Accesses {
     let source = code.types().ok_or(Unknown::NoDebugInfo)?;
     source.accesses(&mut Inference::new(source.graph()), symbol)
 }

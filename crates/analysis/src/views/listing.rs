@@ -317,10 +317,7 @@ fn list(
 }
 
 /// What the instruction at `address` touches, given the accesses of its function.
-pub(crate) fn access_or_unknown(
-    accesses: &std::result::Result<Vec<Access>, Unknown>,
-    address: FileAddress,
-) -> Access {
+pub(crate) fn access_or_unknown(accesses: &types::Accesses, address: FileAddress) -> Access {
     let found = accesses
         .as_ref()
         .map_err(|why| *why)

@@ -39,6 +39,11 @@ struct Walk<'s, 'a> {
 }
 
 impl DwarfTypes<'_> {
+    /// Where the function starts whose code includes `address`.
+    pub fn entry_of(&self, address: FileAddress) -> Option<FileAddress> {
+        Some(FileAddress(self.unit_at(address)?.function_at(address.0)?.ranges().next()?.start))
+    }
+
     /// The function whose code includes `address`.
     pub fn function_at(&self, address: FileAddress) -> Option<FunctionInfo> {
         let root = self.unit_at(address)?.function_at(address.0)?;
