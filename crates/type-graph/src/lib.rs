@@ -16,7 +16,7 @@ pub use model::{
     Encoding, Kind, Language, Member, Pointer, Record, RecordKind, Role, Signature, Type, TypeId,
 };
 pub use touch::{Leaf, Miss, Span};
-pub use variable::{Base, FrameRules, Global, Location, Variable};
+pub use variable::{Arguments, Base, Callee, FrameRules, Global, Location, Variable};
 
 /// The deepest nesting of members, aliases or declarators that is followed.
 pub const MAX_DEPTH: usize = 48;

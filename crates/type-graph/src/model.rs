@@ -18,6 +18,7 @@ pub enum Language {
     C,
     Cpp,
     Rust,
+    Go,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -3,14 +3,15 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use crate::TypeId;
+use crate::{Signature, TypeId};
 
 /// One home of a variable, or of a piece of it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Variable {
     pub name: Option<Arc<str>>,
     pub ty: TypeId,
-    /// The addresses of the instructions before which it is there.
+    /// The addresses of the instructions before which it is there. With an empty range, it is
+    /// there only on arrival from the instruction before.
     pub code: Range<u64>,
     pub location: Location,
     /// The bytes of the variable that are there, unless all are.
@@ -25,6 +26,8 @@ pub enum Location {
     Memory(Base, i64),
     /// A pointer to it lies at that address.
     Indirect(Base, i64),
+    /// Its value is `base + index * scale + offset`, of two registers.
+    Indexed { base: u16, index: u16, scale: i64, offset: i64 },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -33,6 +36,21 @@ pub enum Base {
     Register(u16),
     /// The canonical frame address: the stack pointer before the call.
     Frame,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Callee {
+    pub signature: Signature,
+    pub arguments: Arguments,
+}
+
+/// Where a function takes its arguments.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Arguments {
+    /// Where the C ABI puts those of its signature.
+    ByAbi,
+    /// Its language or an optimiser chose. These are the ones that are known.
+    Located(Vec<Variable>),
 }
 
 /// A variable that has one address, in the image or in each thread.
@@ -50,4 +68,13 @@ pub struct FrameRules {
     pub addresses: Vec<(Range<u64>, u16, i64)>,
     /// Each register that is saved, and where from the frame address.
     pub saved: Vec<(u16, i64)>,
+}
+
+impl FrameRules {
+    /// The register and the offset that give the frame address, for the instruction at `code`.
+    pub fn address_at(&self, code: u64) -> Option<(u16, i64)> {
+        let later = self.addresses.partition_point(|(range, ..)| range.end <= code);
+        let (range, register, offset) = self.addresses.get(later)?;
+        range.contains(&code).then_some((*register, *offset))
+    }
 }

@@ -82,6 +82,8 @@ pub enum Machinery {
     },
     Canary,
     ThreadPointer,
+    /// What the C library keeps at the thread pointer.
+    ThreadBlock,
     JumpTable,
     /// An entry of the global offset table.
     Linkage,
@@ -124,6 +126,7 @@ impl Machinery {
             Machinery::ReturnAddress { .. } => "(return address)",
             Machinery::Canary => "(stack canary)",
             Machinery::ThreadPointer => "(thread pointer)",
+            Machinery::ThreadBlock => "(thread control block)",
             Machinery::JumpTable => "(jump table)",
             Machinery::Linkage => "(GOT entry)",
             Machinery::Literal => "(literal)",
@@ -143,7 +146,6 @@ impl Unknown {
             Unknown::ErasedPointer => "the pointer's type is erased",
             Unknown::OutOfBounds => "the offset is outside the object",
             Unknown::Stride => "the index fits no array in the object",
-
             Unknown::Undescribed => "the type's description is incomplete",
             Unknown::NoGlobal => "no variable is declared at the address",
             Unknown::Temporary => "the stack slot holds a temporary",

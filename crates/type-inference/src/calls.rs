@@ -7,15 +7,17 @@ use heatline_base::{Arch, FileAddress, FxHashMap};
 use heatline_disasm::Flow;
 use heatline_disasm::lift::{Convention, Lifted, Op, Register, Sum};
 use heatline_type_graph::{
-    Base, Encoding, Kind, Language, Location, Signature, Span, TypeGraph, TypeId, Variable,
+    Arguments, Base, Callee, Encoding, Kind, Language, Location, Signature, Span, TypeGraph,
+    TypeId, Variable,
 };
 
+use crate::Space;
 use crate::resolve::Content;
+use crate::seeds::Seed;
 use crate::shapes::Class;
 use crate::solver::Solver;
 use crate::state::{Slot, State};
 use crate::value::{Address, Extent, Nature, Origin, Pointer, Value};
-use crate::{Callee, Space};
 
 /// What a callee's signature says of the registers.
 #[derive(Default)]
@@ -61,6 +63,13 @@ pub fn result_variable(
         location,
         piece: None,
     })
+}
+
+/// The goroutine, which Go keeps in a register.
+pub fn goroutine_variable(arch: Arch, entry: FileAddress, ty: TypeId) -> Option<Variable> {
+    let base = Base::Register(Convention::of_go(arch)?.goroutine?.into());
+    let (code, location) = (entry.0..entry.0.saturating_add(1), Location::Memory(base, 0));
+    Some(Variable { name: Some("g".into()), ty, code, location, piece: None })
 }
 
 fn is_returned_in_memory(types: &dyn TypeGraph, ty: TypeId) -> bool {
@@ -140,8 +149,11 @@ impl Solver<'_, '_> {
             self.escape(state, code, state.registers[usize::from(register)]);
         }
         self.frame.escaped.iter().for_each(|bytes| state.forget(bytes));
-        for (offset, object) in objects {
+        for &(offset, object) in &objects {
             self.keep_object(state, offset, object);
+        }
+        if !objects.is_empty() {
+            self.frame.passed.insert(step, objects);
         }
 
         for register in
@@ -196,7 +208,10 @@ impl Solver<'_, '_> {
             heatline_type_graph::Type { kind: Kind::Function(signature), language, .. } => {
                 Some(Callee {
                     signature: signature.clone(),
-                    follows_abi: *language != Language::Rust,
+                    arguments: match language {
+                        Language::C | Language::Cpp => Arguments::ByAbi,
+                        _ => Arguments::Located(Vec::new()),
+                    },
                 })
             }
             _ => None,
@@ -220,7 +235,22 @@ impl Solver<'_, '_> {
         let (convention, types) = (self.lifted.convention, self.shapes.types);
         let Signature { returns, ref parameters, .. } = callee.signature;
         let mut contract = Contract::default();
-        let mut registers = if callee.follows_abi { convention.arguments } else { &[] };
+        let mut registers = convention.arguments;
+        if let Arguments::Located(variables) = &callee.arguments {
+            let seeds = variables.iter().filter_map(|it| Seed::new(self.shapes, it, convention));
+            let nameless = |content| match content {
+                Content::Pointer(it) => {
+                    Content::Pointer(Pointer { name: None, is_variable: false, ..it })
+                }
+                number => number,
+            };
+            contract.arguments.extend(seeds.map(|seed| (seed.register, nameless(seed.content))));
+            contract.arguments.retain(|&(register, content)| {
+                registers.contains(&register)
+                    && !matches!(content, Content::Pointer(it) if self.is_raw_memory(it))
+            });
+            registers = &[];
+        }
         if let Some(ty) = returns {
             let size = types.size(ty).unwrap_or(0);
             let (is_record, language) = (types.record(ty).is_some(), types.peel(ty).1.language);

@@ -8,10 +8,11 @@ use heatline_disasm::lift::{Memory, Op, Register, Step};
 use heatline_type_graph::Language;
 
 use crate::resolve::Content;
+use crate::shapes::Class;
 use crate::solver::Solver;
 use crate::state::State;
 use crate::transfer::{CANARY, THREAD_CANARY, THREAD_SELF};
-use crate::value::{Address, Number, Origin, Pointer, Value};
+use crate::value::{Address, Extent, Number, Origin, Pointer, Value};
 use crate::{Access, DataType, Evidence, Machinery, Space, Target, Unknown, Via};
 
 impl Solver<'_, '_> {
@@ -74,6 +75,10 @@ impl Solver<'_, '_> {
             return match (space, offset.start) {
                 (Space::Thread, THREAD_SELF) if is_x86 => Some(Machinery::ThreadPointer),
                 (Space::Thread, THREAD_CANARY) if is_x86 => Some(Machinery::Canary),
+                // Thread-local variables lie below the pointer.
+                (Space::Thread, 1..) if is_x86 && offset.stride == 0 => {
+                    Some(Machinery::ThreadBlock)
+                }
                 (Space::Frame, _) => None,
                 _ => (&*self.global(space, offset.start)?.name == CANARY)
                     .then_some(Machinery::Canary),
@@ -197,7 +202,17 @@ impl Solver<'_, '_> {
                     .any(|op| op.written() == Some(lifted.convention.stack_pointer))
         };
         let stop = (step + 1..end).find(stops).unwrap_or(end - 1);
-        let object = self.object(state, self.code(stop), address).ok()?;
+        let declared = self.object(state, self.code(stop), address).ok();
+        let passed = |&(start, object): &(i64, Pointer)| {
+            let (shape, at) = (
+                &self.shapes[object.shape],
+                object.moved(address.offset.start.wrapping_sub(start)),
+            );
+            let is_inside = (0..shape.size.cast_signed()).contains(&at.offset.start);
+            (is_inside && shape.class > Class::Byte)
+                .then_some(Pointer { extent: Extent::One, ..at })
+        };
+        let object = declared.or_else(|| self.frame.passed.get(&stop)?.iter().find_map(passed))?;
         self.shapes
             .data_type(Pointer { evidence: Evidence::BackFilled, ..object }, memory.size)
             .ok()
@@ -213,7 +228,7 @@ impl Solver<'_, '_> {
         };
         if let Value::Number(Number { ty: Some(shape), .. }) = value {
             let id = self.shapes[shape].id;
-            let scalar = self.shapes.pointer_to(id, crate::value::Extent::One);
+            let scalar = self.shapes.pointer_to(id, Extent::One);
             return self.shapes.data_type(scalar, 1).ok();
         }
         let pointer = self.target(state, code, value).ok().filter(|_| size >= 8)?;

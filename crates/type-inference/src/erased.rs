@@ -1,6 +1,6 @@
 //! What the standard containers' pointers really point to, where their declared type hides it.
 
-use heatline_type_graph::{Kind, Leaf, Pointer, TypeGraph, TypeId};
+use heatline_type_graph::{Kind, Leaf, Pointer, Role, TypeGraph, TypeId};
 
 use crate::value::Extent;
 
@@ -48,6 +48,15 @@ const RULES: &[(&str, &[&str], Source)] = &[
     ("std::", &["_M_start", "_M_finish", "_M_cur", "__begin_", "__end_"], Source::Elements),
     ("__gnu_cxx::__normal_iterator<", &["_M_current"], Source::Elements),
 ];
+
+/// For a container's node, the base class that has its links.
+pub(crate) fn links_of(types: &dyn TypeGraph, node: TypeId) -> Option<TypeId> {
+    let name = types.peel(node).1.name.as_ref()?;
+    RULES
+        .iter()
+        .find(|(record, _, it)| matches!(it, Source::Itself) && name.starts_with(record))?;
+    types.record(node)?.members.first().filter(|it| it.role == Role::Base).map(|it| it.ty)
+}
 
 /// What the pointer at `leaf`, declared to point to `declared`, does point to. The outermost
 /// record that has a rule decides.

@@ -3,11 +3,11 @@
 use std::ops::Range;
 
 use heatline_base::FileAddress;
-use heatline_disasm::Flow;
 use heatline_disasm::lift::{Lifted, Op, Space, Sum};
+use heatline_disasm::{Flow, Instruction};
 
-use crate::Program;
 use crate::jump_tables::JumpTables;
+use crate::{Function, Program};
 
 /// Bounds the edges that stand in for jumps whose targets are not known.
 const MOST_GUESSED_EDGES: usize = 1 << 16;
@@ -30,14 +30,25 @@ pub(crate) struct FlowGraph {
 }
 
 impl FlowGraph {
-    pub(crate) fn new(lifted: &Lifted, entry: FileAddress, program: &dyn Program) -> FlowGraph {
+    pub(crate) fn new(
+        lifted: &Lifted,
+        function: &Function<'_>,
+        program: &dyn Program,
+    ) -> FlowGraph {
         let (steps, tables) = (&lifted.steps, JumpTables::find(lifted, program));
+        // What follows a call in another frame is not where it returns to.
+        let leaves_frame = |call: &Instruction| {
+            let frame = |code: FileAddress| function.frame.address_at(code.0);
+            matches!(call.flow, Flow::Call(_))
+                && frame(call.address).zip(frame(call.end())).is_some_and(|(at, after)| at != after)
+        };
         let runs_on = |step: usize| {
             let instruction = &steps[step].instruction;
             instruction.flow.falls_through()
                 && steps
                     .get(step + 1)
                     .is_some_and(|next| next.instruction.address == instruction.end())
+                && !leaves_frame(instruction)
                 && call_target(lifted, step).is_none_or(|target| program.returns(target))
         };
         let runs_on: Vec<bool> = (0..steps.len()).map(runs_on).collect();
@@ -45,7 +56,7 @@ impl FlowGraph {
             Flow::Branch(target) | Flow::Jump(Some(target)) => lifted.step_at(target),
             _ => None,
         };
-        let entry = lifted.step_at(entry).unwrap_or(0);
+        let entry = lifted.step_at(function.entry).unwrap_or(0);
         let mut starts = vec![0, entry, steps.len()];
         starts.extend(tables.targets.values().flatten());
         for (step, &runs_on) in runs_on.iter().enumerate() {
@@ -70,6 +81,18 @@ impl FlowGraph {
             graph.arrange(lifted, block_at(entry));
         }
         graph
+    }
+
+    /// Whether the step before, or the caller, is all that leads to this one.
+    pub(crate) fn is_only_run_into(&self, step: usize) -> bool {
+        let Ok(block) = self.blocks.binary_search_by_key(&step, |block| block.steps.start) else {
+            return true;
+        };
+        match self.blocks[block].predecessors[..] {
+            [] => self.order.first() == Some(&block),
+            [(_, from)] => from + 1 == block && !self.blocks[block].is_root,
+            _ => false,
+        }
     }
 
     fn arrange(&mut self, lifted: &Lifted, entry: usize) {

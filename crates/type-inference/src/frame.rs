@@ -44,6 +44,8 @@ pub(crate) struct Frame<'a> {
     found: FxHashMap<(u64, i64), Result<Found, Unknown>>,
     /// What a callee may write, because its address was passed or stored.
     pub(crate) escaped: Vec<Range<i64>>,
+    /// By the step that calls, the objects that the callee is given, each with its offset.
+    pub(crate) passed: FxHashMap<usize, Vec<(i64, Pointer)>>,
 }
 
 #[derive(Clone, Copy)]
@@ -76,7 +78,7 @@ impl<'a> Frame<'a> {
                     let shape = Some(&shapes[target.shape]).filter(|it| it.class > Class::Byte)?;
                     (base, offset, shape.size, HomeKind::Target(target))
                 }
-                Location::Value(..) => return None,
+                Location::Value(..) | Location::Indexed { .. } => return None,
             };
             (size > 0).then_some(Home { variable, base, offset, size: size.try_into().ok()?, kind })
         };

@@ -4,12 +4,12 @@ use std::rc::Rc;
 
 use heatline_disasm::lift::Register;
 
-use crate::Evidence;
 use crate::seeds::widest;
 use crate::shapes::Class;
 use crate::solver::Solver;
 use crate::state::{Slot, State};
 use crate::value::{Address, Extent, Nature, Number, Offset, Origin, Pointer, Value};
+use crate::{Evidence, erased};
 
 /// An address that moves further than this in one turn of a loop is taken to be another object's.
 const LONGEST_STEP: u64 = 256;
@@ -149,6 +149,17 @@ impl Solver<'_, '_> {
     fn join_pointers(&mut self, a: Pointer, b: Pointer, closes_loop: bool) -> Option<Pointer> {
         let (name, evidence) = (a.name.filter(|_| a.name == b.name), a.evidence.max(b.evidence));
         if a.shape != b.shape {
+            // A container's links lead to its own nodes, or to a header that only has links.
+            for (node, other) in [(a, b), (b, a)] {
+                let links = erased::links_of(self.shapes.types, self.shapes[node.shape].id);
+                let links = links.map(|id| self.shapes.pointer_to(id, Extent::One));
+                if node.offset == Offset::default()
+                    && erased::links_of(self.shapes.types, self.shapes[other.shape].id).is_none()
+                    && links.is_some_and(|links| self.shapes.holds(other, links))
+                {
+                    return Some(Pointer { name: None, evidence, ..node });
+                }
+            }
             let inner = if self.shapes.holds(a, b) {
                 b
             } else {

@@ -13,6 +13,7 @@ mod erased;
 mod fill;
 mod flow_graph;
 mod frame;
+mod indexed;
 mod join;
 mod jump_tables;
 mod program;
@@ -26,13 +27,13 @@ mod tests;
 mod transfer;
 mod value;
 
-use heatline_disasm::lift::Lifted;
-use heatline_type_graph::{Global, TypeGraph};
+use heatline_disasm::lift::{Convention, Lifted};
+use heatline_type_graph::{Global, Language, TypeGraph};
 
 pub use access::{Access, DataType, Evidence, Machinery, Target, Touched, Unknown, Via};
-pub use calls::{argument_variables, result_variable};
+pub use calls::{argument_variables, goroutine_variable, result_variable};
 pub use heatline_disasm::lift::Space;
-pub use program::{Callee, Function, Program, Word};
+pub use program::{Function, Program, Word};
 
 /// Remembers what it has worked out about types, so one thread should keep one for many functions.
 pub struct Inference<'a> {
@@ -51,7 +52,10 @@ impl<'a> Inference<'a> {
         program: &dyn Program,
         function: &Function<'_>,
     ) -> Option<Vec<Access>> {
-        let lifted = Lifted::new(function.arch, &function.parts)?;
+        let mut lifted = Lifted::new(function.arch, &function.parts)?;
+        if program.language() == Language::Go {
+            lifted.convention = Convention::of_go(function.arch)?;
+        }
         Some(solver::Solver::new(&mut self.shapes, program, function, &lifted).run())
     }
 

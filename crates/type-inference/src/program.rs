@@ -1,7 +1,7 @@
 //! What inference is told of a function and of the program around it.
 
 use heatline_base::{Arch, FileAddress};
-use heatline_type_graph::{FrameRules, Global, Signature, Variable};
+use heatline_type_graph::{Callee, FrameRules, Global, Language, Variable};
 
 use crate::{Machinery, Space};
 
@@ -17,6 +17,10 @@ pub struct Function<'a> {
 
 /// By default nothing is known.
 pub trait Program {
+    fn language(&self) -> Language {
+        Language::C
+    }
+
     /// The variable that covers an address, or an offset from the thread pointer.
     fn global(&self, _space: Space, _address: i64) -> Option<Global> {
         None
@@ -62,11 +66,4 @@ pub trait Program {
 pub enum Word {
     Address(u64),
     ThreadOffset(i64),
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Callee {
-    pub signature: Signature,
-    /// Its arguments are where the C ABI puts them: it is no clone, and not Rust's.
-    pub follows_abi: bool,
 }

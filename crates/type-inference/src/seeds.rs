@@ -1,6 +1,9 @@
 //! What the debug info says that registers hold, and how that meets what has flowed there.
 
-use heatline_disasm::lift::{Lifted, Op, Register};
+use std::ops::Range;
+
+use heatline_base::FileAddress;
+use heatline_disasm::lift::{Convention, Lifted, Op, Register};
 use heatline_type_graph::{Base, Location, Variable};
 
 use crate::flow_graph::FlowGraph;
@@ -23,6 +26,8 @@ pub(crate) struct Seeds {
     seeds: Vec<Seed>,
     /// (step, index of seed), sorted.
     uses: Vec<(u32, u32)>,
+    /// For each register, the pointers that it holds, each with its steps.
+    pointers: Vec<Vec<(Range<u32>, Pointer)>>,
 }
 
 impl Seeds {
@@ -49,19 +54,38 @@ impl Seeds {
             }
         }
         let (mut seeds, mut uses) = (Vec::new(), Vec::new());
+        let mut pointers = vec![Vec::new(); changes.len()];
         for variable in variables {
-            let Some(seed) = Seed::new(shapes, variable, lifted) else { continue };
+            let Some(seed) = Seed::new(shapes, variable, convention) else { continue };
             let [first, end] = [variable.code.start, variable.code.end]
-                .map(|address| lifted.first_from(heatline_base::FileAddress(address)) as u32);
-            let changes = &changes[usize::from(seed.register)];
+                .map(|address| lifted.first_from(FileAddress(address)) as u32);
+            // An instant may lie before a label, and then says nothing of the other ways there.
+            let is_instant = variable.code.is_empty()
+                && lifted
+                    .step_at(FileAddress(variable.code.start))
+                    .is_some_and(|it| graph.is_only_run_into(it));
+            let (changes, end) =
+                (&changes[usize::from(seed.register)], end + u32::from(is_instant));
             let later = changes[changes.partition_point(|&step| step <= first)..].iter().copied();
             let steps = [first].into_iter().chain(later).take_while(|&step| step < end);
             uses.extend(steps.map(|step| (step, seeds.len() as u32)));
             seeds.push(seed);
+            if let Content::Pointer(pointer) = seed.content {
+                pointers[usize::from(seed.register)].push((first..end, pointer));
+            }
         }
         // Inner scopes come first, so that the name that stays is the one in the user's function.
         uses.sort_unstable_by_key(|&(step, seed)| (step, std::cmp::Reverse(seed)));
-        Seeds { seeds, uses }
+        Seeds { seeds, uses, pointers }
+    }
+
+    pub(crate) fn pointers_in(
+        &self,
+        register: Register,
+        step: usize,
+    ) -> impl Iterator<Item = Pointer> {
+        let held = self.pointers[usize::from(register)].iter();
+        held.filter(move |(steps, _)| steps.contains(&(step as u32))).map(|&(_, pointer)| pointer)
     }
 
     /// A position from which [`Self::take`] gives the seeds of `step`.
@@ -77,8 +101,11 @@ impl Seeds {
 }
 
 impl Seed {
-    fn new(shapes: &mut Shapes<'_>, variable: &Variable, lifted: &Lifted) -> Option<Seed> {
-        let convention = lifted.convention;
+    pub(crate) fn new(
+        shapes: &mut Shapes<'_>,
+        variable: &Variable,
+        convention: &Convention,
+    ) -> Option<Seed> {
         let (Location::Value(Base::Register(register), offset)
         | Location::Memory(Base::Register(register), offset)) = variable.location
         else {

@@ -3,18 +3,19 @@
 use std::rc::Rc;
 
 use heatline_base::FxHashMap;
-use heatline_disasm::lift::{Lifted, Register};
-use heatline_type_graph::{Global, TypeId};
+use heatline_disasm::lift::{Lifted, Memory, Register};
+use heatline_type_graph::{Global, Language, TypeId};
 
 use crate::calls::{Contract, spared_registers};
 use crate::fill::Fills;
 use crate::flow_graph::FlowGraph;
 use crate::frame::Frame;
+use crate::indexed::Indexed;
 use crate::resolve::Content;
 use crate::seeds::Seeds;
-use crate::shapes::Shapes;
+use crate::shapes::{Class, Shapes};
 use crate::state::State;
-use crate::value::{Origin, Value};
+use crate::value::{Extent, Origin, Pointer, Value};
 use crate::{Access, Function, Program, Space, Target, Unknown};
 
 /// A function that has not settled after this many passes, or has more instructions, gets no types.
@@ -28,6 +29,7 @@ pub(crate) struct Solver<'a, 't> {
     pub(crate) lifted: &'a Lifted,
     pub(crate) graph: Rc<FlowGraph>,
     pub(crate) frame: Frame<'a>,
+    pub(crate) indexed: Indexed,
     pub(crate) fills: Fills,
     pub(crate) globals: FxHashMap<(Space, i64), Option<Global>>,
     /// By the step that calls, and the type or the address of its target.
@@ -35,6 +37,7 @@ pub(crate) struct Solver<'a, 't> {
     pub(crate) spared: FxHashMap<u64, u64>,
     /// Where it is at work.
     pub(crate) block: usize,
+    pub(crate) step: usize,
     pub(crate) op: usize,
     seeds: Seeds,
 }
@@ -52,10 +55,11 @@ impl<'a, 't> Solver<'a, 't> {
         function: &'a Function<'a>,
         lifted: &'a Lifted,
     ) -> Self {
-        let graph = Rc::new(FlowGraph::new(lifted, function.entry, program));
+        let graph = Rc::new(FlowGraph::new(lifted, function, program));
         let seeds = Seeds::new(shapes, &function.variables, lifted, &graph);
         let frame = Frame::new(shapes, &function.variables, lifted.convention);
-        let (fills, globals, contracts, block, op) = Default::default();
+        let indexed = Indexed::new(shapes, &function.variables, lifted);
+        let (fills, globals, contracts, block, step, op) = Default::default();
         Solver {
             shapes,
             program,
@@ -63,11 +67,18 @@ impl<'a, 't> Solver<'a, 't> {
             lifted,
             graph,
             frame,
+            indexed,
             fills,
             globals,
             contracts,
-            spared: spared_registers(lifted),
+            // Go returns values in any number of registers.
+            spared: if program.language() == Language::Go {
+                FxHashMap::default()
+            } else {
+                spared_registers(lifted)
+            },
             block,
+            step,
             op,
             seeds,
         }
@@ -192,7 +203,7 @@ impl<'a, 't> Solver<'a, 't> {
         self.set_frame_register(state, self.code(steps.start));
         let mut position = self.seeds.position(steps.start);
         for step in steps {
-            self.op = lifted.steps[step].ops.start;
+            (self.step, self.op) = (step, lifted.steps[step].ops.start);
             while let Some(seed) = self.seeds.take(&mut position, step) {
                 let flowed = state.registers[usize::from(seed.register)];
                 let is_raw = matches!(seed.content, Content::Pointer(it) if self.is_raw_memory(it));
@@ -202,6 +213,9 @@ impl<'a, 't> Solver<'a, 't> {
                     }
                     state.set(seed.register, self.shapes.refine(flowed, seed.content));
                 }
+            }
+            if let Some(memory) = lifted.steps[step].memory {
+                self.choose_view(state, step, memory);
             }
             if let (Some(accesses), Some(memory)) = (&mut accesses, lifted.steps[step].memory) {
                 accesses.push(self.describe(state, step, memory));
@@ -213,11 +227,36 @@ impl<'a, 't> Solver<'a, 't> {
         }
     }
 
+    /// Variables may see one register as pointers to neighbours, such as a header and the object
+    /// after it. An access outside the one goes to the other.
+    fn choose_view(&mut self, state: &mut State, step: usize, memory: Memory) {
+        let Some((base, Value::Pointer(flowed))) =
+            memory.address.base.and_then(|base| Some((base, state.get(base)?)))
+        else {
+            return;
+        };
+        let is_inside = |shapes: &Shapes<'_>, pointer: Pointer| {
+            let (shape, at) = (
+                &shapes[pointer.shape],
+                shapes.wrapped(pointer.moved(memory.address.constant)).start,
+            );
+            at >= 0 && (at.cast_unsigned() < shape.size || shape.is_open_ended)
+        };
+        let is_record = |shapes: &Shapes<'_>, it: Pointer| shapes[it.shape].class == Class::Record;
+        if is_record(self.shapes, flowed)
+            && memory.address.index.is_none()
+            && flowed.extent != Extent::Table
+            && !is_inside(self.shapes, flowed)
+            && let Some(other) = (self.seeds.pointers_in(base, step))
+                .find(|&it| is_record(self.shapes, it) && is_inside(self.shapes, it))
+        {
+            state.set(base, Value::Pointer(other));
+        }
+    }
+
     /// The call-frame information gives the frame address even where no path is known.
     fn set_frame_register(&self, state: &mut State, code: u64) {
-        let rules = &self.function.frame.addresses;
-        let rule = rules.get(rules.partition_point(|(range, ..)| range.end <= code));
-        if let Some(&(_, register, offset)) = rule.filter(|(range, ..)| range.contains(&code))
+        if let Some((register, offset)) = self.function.frame.address_at(code)
             && let Some(value) = state.registers.get_mut(usize::from(register))
         {
             *value = Value::address(Space::Frame, offset.wrapping_neg());

@@ -19,7 +19,7 @@ pub(crate) const CANARY: &str = "__stack_chk_guard";
 const PER_CPU_BASES: [&str; 2] = ["__per_cpu_offset", "this_cpu_off"];
 
 impl Solver<'_, '_> {
-    pub(crate) fn evaluate(&self, state: &State, sum: Sum, fresh: Origin) -> Value {
+    pub(crate) fn evaluate(&mut self, state: &State, sum: Sum, fresh: Origin) -> Value {
         let read = |register| state.get(register).unwrap_or(Value::unknown(Origin::Anonymous));
         let space = sum.space.or_else(|| {
             // No linker puts data this low, so most offsets need no looking up.
@@ -42,6 +42,9 @@ impl Solver<'_, '_> {
         };
         if let Some(index) = sum.index {
             value = arithmetic::add(self.shapes, value, read(index), sum.scale, fresh);
+            if let Some(declared) = self.indexed.declared(self.step, sum) {
+                value = self.shapes.refine(value, Content::Pointer(declared));
+            }
         }
         match value {
             Value::Number(number @ Number { origin: Origin::Anonymous, .. })

@@ -4,34 +4,14 @@ use heatline_base::{FileAddress, Memo};
 use heatline_debug_info::{
     Data, DataPlace, Declared, DwarfTypes, FunctionInfo, Image, Region, Relocated, Symbol,
 };
-use heatline_disasm::{Flow, Syntax};
-use heatline_type_graph::{Global, TypeGraph, TypeId};
+use heatline_type_graph::{Callee, Global, Language, TypeGraph, TypeId};
 use heatline_type_inference::{
-    Callee, Function, Inference, Machinery, Program, Space, Unknown, Word, result_variable,
+    Function, Inference, Machinery, Program, Space, Unknown, Word, goroutine_variable,
+    result_variable,
 };
 
+use super::no_return::can_return;
 use super::{Accesses, TypeSource};
-
-/// Functions of other files that never come back. A name that starts with one of these is one.
-const NO_RETURN: &[&str] = &[
-    "abort",
-    "exit",
-    "_exit",
-    "_Exit",
-    "__stack_chk_fail",
-    "__assert_fail",
-    "__chk_fail",
-    "__cxa_throw",
-    "__cxa_rethrow",
-    "__cxa_bad_",
-    "__cxa_call_unexpected",
-    "_Unwind_Resume",
-    "_ZSt9terminatev",
-    "longjmp",
-    "siglongjmp",
-    "__longjmp_chk",
-    "pthread_exit",
-];
 
 pub(crate) struct DwarfSource<'a> {
     image: &'a Image,
@@ -63,6 +43,12 @@ impl<'a> DwarfSource<'a> {
         let arch = self.image.binary().arch.ok_or(Unknown::Architecture)?;
         info.variables
             .extend(info.returns.and_then(|ty| result_variable(&self.types, arch, info.entry, ty)));
+        // Assembly that follows the older ABI may use the goroutine's register for anything.
+        let is_old = || self.image.symbol_at(entry).is_some_and(|it| it.name.ends_with(b".abi0"));
+        if info.language == Language::Go && !is_old() {
+            let goroutine = self.types.goroutine();
+            info.variables.extend(goroutine.and_then(|ty| goroutine_variable(arch, entry, ty)));
+        }
         let function = Function {
             arch,
             entry: info.entry,
@@ -76,42 +62,6 @@ impl<'a> DwarfSource<'a> {
 
     fn global_at(&self, user: FileAddress, place: DataPlace) -> Option<Global> {
         self.types.global(user, place, || self.data.symbols(place))
-    }
-
-    /// A function returns unless its code has no way out.
-    fn can_return(&self, target: u64) -> Option<bool> {
-        let target = match self.data.word(target) {
-            Some(Relocated::Address(function)) => function,
-            _ => target,
-        };
-        let imported = self.data.import(target);
-        let symbol = imported.or_else(|| self.image.symbol_at(FileAddress(target)))?;
-        if imported.is_some() || self.image.is_stub(symbol.start) {
-            let is_listed = NO_RETURN.iter().any(|name| symbol.name.starts_with(name.as_bytes()));
-            let throws = symbol.name.starts_with(b"_ZSt")
-                && memchr::memmem::find(symbol.name, b"__throw_").is_some();
-            return Some(!is_listed && !throws);
-        }
-        let bytes = self
-            .image
-            .binary()
-            .code_from(symbol.start)?
-            .get(..(symbol.end - symbol.start) as usize)?;
-        let mut disassembler =
-            heatline_disasm::disassembler(self.image.binary().arch?, Syntax::default())?;
-        let (mut offset, mut flow) = (0, Flow::Next);
-        while offset < bytes.len() {
-            let instruction = disassembler.decode(&bytes[offset..], symbol.start + offset as u64);
-            offset += usize::from(instruction.length);
-            flow = if instruction.is_nop { flow } else { instruction.flow };
-            let leaves = |to: FileAddress| !symbol.range().contains(&to);
-            match instruction.flow {
-                Flow::Return | Flow::Jump(None) | Flow::Invalid => return Some(true),
-                Flow::Jump(Some(to)) | Flow::Branch(to) if leaves(to) => return Some(true),
-                _ => {}
-            }
-        }
-        Some(symbol.start.0 != target || flow == Flow::Next)
     }
 }
 
@@ -142,6 +92,10 @@ struct Around<'s, 'a> {
 }
 
 impl Program for Around<'_, '_> {
+    fn language(&self) -> Language {
+        self.info.language
+    }
+
     fn global(&self, space: Space, address: i64) -> Option<Global> {
         let is_thread_local = space == Space::Thread;
         let base = if is_thread_local { self.source.data.thread_block } else { 0 };
@@ -186,15 +140,15 @@ impl Program for Around<'_, '_> {
 
     fn callee(&self, return_address: u64, target: Option<u64>) -> Option<Callee> {
         let (image, target) = (self.source.image, target.map(FileAddress));
-        let (signature, is_intact) =
-            self.source.types.callee(&self.info, return_address, target)?;
         // gcc names a clone `f.isra.0`.
         let is_clone =
             target.and_then(|it| image.symbol_at(it)).is_some_and(|it| it.name.contains(&b'.'));
-        Some(Callee { signature, follows_abi: is_intact && !is_clone })
+        self.source.types.callee(&self.info, return_address, target, is_clone)
     }
 
     fn returns(&self, target: u64) -> bool {
-        *self.source.returns.get_or_init(target, || self.source.can_return(target).unwrap_or(true))
+        *self.source.returns.get_or_init(target, || {
+            can_return(self.source.image, &self.source.data, target).unwrap_or(true)
+        })
     }
 }

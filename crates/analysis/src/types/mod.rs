@@ -1,6 +1,7 @@
 //! The type and field behind each instruction, whatever describes the types.
 
 mod dwarf;
+mod no_return;
 pub(crate) mod rust_source;
 mod sampled;
 

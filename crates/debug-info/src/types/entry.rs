@@ -4,7 +4,10 @@ use std::borrow::Cow;
 use std::ops::Range;
 use std::path::PathBuf;
 
-use gimli::{AttributeValue, DebuggingInformationEntry, DwAt, DwTag, UnitOffset};
+use gimli::{
+    AttributeValue, DebuggingInformationEntry, DwAt, DwTag, Expression, RawLocListEntry as Raw,
+    UnitOffset,
+};
 use heatline_type_graph::TypeId;
 
 use super::Declared;
@@ -65,6 +68,35 @@ impl<'u, 'a> Entry<'u, 'a> {
         let mut ranges = self.unit.dwarf.die_ranges(&self.unit.unit, &self.raw).ok();
         let ranges = std::iter::from_fn(move || ranges.as_mut()?.next().ok()?);
         ranges.map(|range| range.begin..range.end).filter(|range| range.start != 0)
+    }
+
+    /// Each expression of a location list, with the code where it holds. gcc gives an empty range
+    /// to one that holds only between two instructions.
+    pub(super) fn locations(
+        &self,
+        list: AttributeValue<Reader<'a>>,
+    ) -> Option<impl Iterator<Item = (Range<u64>, Expression<Reader<'a>>)> + use<'a>> {
+        let Unit { dwarf, unit, .. } = self.unit;
+        let mut list = dwarf.attr_locations(unit, list).ok()??;
+        Some(std::iter::from_fn(move || {
+            loop {
+                // gimli drops an empty range, so it is shown a longer one.
+                let (item, excess) = match list.next_raw().ok()?? {
+                    // It holds only where no other does, which its range would not say.
+                    Raw::DefaultLocation { .. } => continue,
+                    Raw::OffsetPair { begin, end, data }
+                    | Raw::AddressOrOffsetPair { begin, end, data }
+                        if begin == end =>
+                    {
+                        (Raw::OffsetPair { begin, end: end.wrapping_add(1), data }, 1)
+                    }
+                    item => (item, 0),
+                };
+                if let Some(item) = list.convert_raw(item).ok()? {
+                    return Some((item.range.begin..item.range.end - excess, item.data));
+                }
+            }
+        }))
     }
 
     pub(super) fn children(&self) -> impl Iterator<Item = Entry<'u, 'a>> + use<'u, 'a> {

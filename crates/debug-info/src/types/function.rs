@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use gimli::{AttributeValue, DebuggingInformationEntry};
 use heatline_base::{FileAddress, FxHashMap};
-use heatline_type_graph::{Base, Language, Location, Signature, TypeId, Variable};
+use heatline_type_graph::{Arguments, Base, Callee, Language, Location, TypeId, Variable};
 
 use super::DwarfTypes;
 use super::entry::Entry;
@@ -22,6 +22,8 @@ pub struct FunctionInfo {
     /// Those of inlined calls too, from the outermost scope in.
     pub variables: Vec<Variable>,
     pub returns: Option<TypeId>,
+    pub language: Language,
+    is_from_gcc: bool,
     /// The callee of each call that names one, by return address.
     callees: FxHashMap<u64, TypeId>,
 }
@@ -38,7 +40,7 @@ struct Walk<'s, 'a> {
     function: FunctionInfo,
 }
 
-impl DwarfTypes<'_> {
+impl<'a> DwarfTypes<'a> {
     /// Where the function starts whose code includes `address`.
     pub fn entry_of(&self, address: FileAddress) -> Option<FileAddress> {
         Some(FileAddress(self.unit_at(address)?.function_at(address.0)?.ranges().next()?.start))
@@ -47,23 +49,7 @@ impl DwarfTypes<'_> {
     /// The function whose code includes `address`.
     pub fn function_at(&self, address: FileAddress) -> Option<FunctionInfo> {
         let root = self.unit_at(address)?.function_at(address.0)?;
-        let (unit, ranges): (_, Vec<_>) = (root.unit, root.ranges().collect());
-        let base = root.value(gimli::DW_AT_frame_base).and_then(|it| it.exprloc_value());
-        let mut function = FunctionInfo {
-            entry: FileAddress(ranges.first()?.start),
-            ranges: ranges.iter().map(|it| FileAddress(it.start)..FileAddress(it.end)).collect(),
-            returns: self.result_type(&root),
-            ..FunctionInfo::default()
-        };
-        function.ranges.sort_unstable_by_key(|range| range.start);
-        function.ranges.dedup_by(|next, kept| next.start < kept.end);
-        let mut walk = Walk {
-            types: self,
-            frame_base: base.and_then(|base| frame_base(base, unit.unit.encoding())),
-            scopes: vec![(0, ranges)],
-            identities: FxHashMap::default(),
-            function,
-        };
+        let (unit, mut walk) = (root.unit, Walk::new(self, &root)?);
         let mut entries = unit.unit.entries_raw(Some(root.raw.offset)).ok()?;
         let mut entry = Entry { unit, raw: DebuggingInformationEntry::null() };
         entries.read_entry(&mut entry.raw).ok()?;
@@ -81,27 +67,78 @@ impl DwarfTypes<'_> {
         Some(walk.function)
     }
 
-    /// The callee's signature, and whether no optimisation can have changed where its arguments
-    /// go. gcc gives such a function a new symbol, but LLVM may change a private one silently.
+    /// `is_clone` says whether the target's symbol is that of a copy with another signature.
     pub fn callee(
         &self,
         caller: &FunctionInfo,
         return_address: u64,
         target: Option<FileAddress>,
-    ) -> Option<(Signature, bool)> {
+        is_clone: bool,
+    ) -> Option<Callee> {
         let named = caller.callees.get(&return_address).and_then(|&id| self.entry(id));
+        // gcc gives a function a new symbol if it changes its signature. LLVM does not.
+        let is_settled = !is_clone && caller.is_from_gcc && named.is_some();
         // Opening the callee's unit costs too much in a file as large as a kernel.
-        let at_target = || {
-            self.unit_at(if self.is_searched() { target? } else { caller.entry })?
-                .function_at(target?.0)
+        let concrete = target.filter(|_| !is_settled).and_then(|target| {
+            let unit = self.unit_at(if self.is_searched() { target } else { caller.entry })?;
+            unit.function_at(target.0)
+        });
+        let declared = self.with_origins(named.or(concrete.clone())?).last()?;
+        let located = concrete.and_then(|it| self.parameters(&it, target?));
+        let is_intact = caller.is_from_gcc || declared.flag(gimli::DW_AT_external);
+        let is_c = matches!(declared.unit.language, Language::C | Language::Cpp);
+        let arguments = match located {
+            Some(variables) if is_clone || !caller.is_from_gcc => Arguments::Located(variables),
+            _ if is_intact && is_c && !is_clone => Arguments::ByAbi,
+            _ => Arguments::Located(Vec::new()),
         };
-        let declared = self.with_origins(named.or_else(at_target)?).last()?;
-        let is_intact = declared.unit.is_from_gcc || declared.flag(gimli::DW_AT_external);
-        Some((self.signature(&declared), is_intact && declared.unit.language != Language::Rust))
+        Some(Callee { signature: self.signature(&declared), arguments })
+    }
+
+    /// Where the parameters are on entry. `None` for code that is not optimised, whose locations
+    /// hold only after its prologue.
+    fn parameters(&self, function: &Entry<'_, 'a>, entry: FileAddress) -> Option<Vec<Variable>> {
+        let mut walk = Walk::new(self, function)?;
+        let mut is_optimised = false;
+        let is_early = |it: &Entry<'_, 'a>| it.tag() != gimli::DW_TAG_inlined_subroutine;
+        for child in function.children().take_while(is_early) {
+            if child.tag() == gimli::DW_TAG_formal_parameter {
+                let location = child.value(gimli::DW_AT_location);
+                is_optimised |= location.is_none_or(|it| it.exprloc_value().is_none());
+                walk.variable(&child);
+            }
+        }
+        let mut variables = walk.function.variables;
+        variables.retain(|it| it.code.start == entry.0);
+        let in_register = |it: &Variable| matches!(it.location, Location::Value(..));
+        is_optimised |= variables.iter().any(in_register);
+        is_optimised.then_some(variables)
     }
 }
 
-impl<'a> Walk<'_, 'a> {
+impl<'s, 'a> Walk<'s, 'a> {
+    fn new(types: &'s DwarfTypes<'a>, root: &Entry<'_, 'a>) -> Option<Self> {
+        let (unit, ranges): (_, Vec<_>) = (root.unit, root.ranges().collect());
+        let base = root.value(gimli::DW_AT_frame_base).and_then(|it| it.exprloc_value());
+        let mut function = FunctionInfo {
+            entry: FileAddress(ranges.first()?.start),
+            ranges: ranges.iter().map(|it| FileAddress(it.start)..FileAddress(it.end)).collect(),
+            returns: types.result_type(root),
+            language: unit.language,
+            is_from_gcc: unit.is_from_gcc,
+            ..FunctionInfo::default()
+        };
+        function.ranges.sort_unstable_by_key(|range| range.start);
+        function.ranges.dedup_by(|next, kept| next.start < kept.end);
+        Some(Walk {
+            types,
+            frame_base: base.and_then(|base| frame_base(base, unit.unit.encoding())),
+            scopes: vec![(0, ranges)],
+            identities: FxHashMap::default(),
+            function,
+        })
+    }
+
     fn visit(&mut self, entry: &Entry<'_, 'a>) {
         while self.scopes.pop_if(|(depth, _)| *depth >= entry.raw.depth).is_some() {}
         match entry.tag() {
@@ -157,10 +194,7 @@ impl<'a> Walk<'_, 'a> {
         if let AttributeValue::Exprloc(expression) = location {
             self.scopes.last()?.1.iter().for_each(|code| add(code.clone(), expression));
         } else {
-            let mut list = unit.dwarf.attr_locations(&unit.unit, location).ok()??;
-            while let Some(item) = list.next().ok()? {
-                add(item.range.begin..item.range.end, item.data);
-            }
+            entry.locations(location)?.for_each(|(code, expression)| add(code, expression));
         }
         Some(())
     }

@@ -77,10 +77,11 @@ impl<'a> DwarfTypes<'a> {
         }
         let symbols = symbols();
         let symbol = symbols.first()?;
-        let mut names =
-            symbols.iter().filter_map(|it| it.name.split(|&byte| byte == b'@').next()).peekable();
-        let name = *names.peek()?;
-        let declared = names.find_map(|name| unit.entry(*unit.globals().declared.get(name)?));
+        let names = symbols.iter().filter_map(|it| it.name.split(|&byte| byte == b'@').next());
+        let name = names.clone().next()?;
+        let declared = self.with_imports(unit).find_map(|unit| {
+            names.clone().find_map(|name| unit.entry(*unit.globals().declared.get(name)?))
+        });
         let undescribed = || Global {
             name: demangle(name).into(),
             ty: NOWHERE,

@@ -20,6 +20,7 @@ pub(super) struct Index<'a> {
     records: Vec<usize>,
     /// Those that have one location throughout, or are only declared.
     pub(super) variables: Vec<usize>,
+    pub(super) imports: Vec<usize>,
     by_address: OnceLock<Vec<(Range<u64>, usize)>>,
     by_name: OnceLock<FxHashMap<&'a [u8], Vec<usize>>>,
     pub(super) globals: OnceLock<Globals<'a>>,
@@ -73,9 +74,13 @@ impl<'a> Unit<'a> {
                     index.variables.extend(may_be_global(abbreviation).then_some(offset));
                     false
                 }
+                gimli::DW_TAG_imported_unit => {
+                    index.imports.push(offset);
+                    false
+                }
                 tag => tag == gimli::DW_TAG_namespace,
             };
-            if is_scope && abbreviation.has_children() && self.language != Language::C {
+            if is_scope && abbreviation.has_children() && self.has_scopes() {
                 let parent = open.last().map(|&(_, scope)| scope);
                 open.push((depth, index.scopes.len()));
                 index.scopes.push(Scope { entries: offset..usize::MAX, parent });
@@ -84,9 +89,13 @@ impl<'a> Unit<'a> {
         Ok(())
     }
 
+    fn has_scopes(&self) -> bool {
+        matches!(self.language, Language::Cpp | Language::Rust)
+    }
+
     /// The scopes around an entry, from the innermost.
     pub(super) fn scopes_around(&self, offset: usize) -> impl Iterator<Item = Entry<'_, 'a>> {
-        let scopes = if self.language == Language::C { &[][..] } else { &self.index().scopes };
+        let scopes = if self.has_scopes() { &self.index().scopes } else { &[][..] };
         let latest = scopes.partition_point(|scope| scope.entries.start < offset).checked_sub(1);
         std::iter::successors(latest, |&scope| scopes[scope].parent)
             .map(|scope| &scopes[scope].entries)

@@ -32,55 +32,141 @@ pub(super) fn for_each_piece(
     frame_base: FrameBase,
     mut found: impl FnMut(Location, Option<Range<u64>>),
 ) {
-    use Location::{Indirect, Memory, Value};
     let mut operations = expression.operations(encoding);
-    let (mut location, mut constant, mut is_first, mut bits) = (None, None, true, 0u64);
+    let (mut piece, mut bits) = (Some(Piece::default()), 0u64);
     loop {
-        let Ok(next) = operations.next() else { return };
-        let Some(operation) = next else { break };
-        let operand: Option<i64> = constant.take();
-        location = match (operation, location) {
-            (Operation::Piece { size_in_bits, bit_offset }, _) => {
+        match operations.next() {
+            Err(_) => return,
+            Ok(None) => break,
+            Ok(Some(Operation::Piece { size_in_bits, bit_offset })) => {
                 let end = bits.saturating_add(size_in_bits);
                 let is_whole_bytes = (bits | end) % 8 == 0 && bit_offset.unwrap_or(0) == 0;
-                if let Some(location) = location.filter(|_| is_whole_bytes) {
+                if let Some(location) = piece.filter(|_| is_whole_bytes).and_then(Piece::location) {
                     found(location, Some(bits / 8..end / 8));
                 }
-                (location, is_first, bits) = (None, true, end);
-                continue;
+                (piece, bits) = (Some(Piece::default()), end);
             }
-            (Operation::Register { register }, _) if is_first => {
-                Some(Value(Base::Register(register.0), 0))
+            Ok(Some(operation)) => {
+                piece = piece.and_then(|it| it.after(operation, encoding, frame_base));
             }
-            (Operation::RegisterOffset { register, offset, .. }, _) if is_first => {
-                Some(Memory(Base::Register(register.0), offset))
-            }
-            (Operation::FrameOffset { offset }, _) if is_first => {
-                frame_base.map(|(base, start)| Memory(base, start.wrapping_add(offset)))
-            }
-            (Operation::Plus, Some(Memory(base, offset))) => {
-                operand.map(|by| Memory(base, offset.wrapping_add(by)))
-            }
-            (Operation::Minus, Some(Memory(base, offset))) => {
-                operand.map(|by| Memory(base, offset.wrapping_sub(by)))
-            }
-            _ if operand.is_some() => None,
-            (Operation::UnsignedConstant { value }, _) => {
-                constant = Some(value.cast_signed());
-                location
-            }
-            (Operation::PlusConstant { value }, Some(Memory(base, offset))) => {
-                Some(Memory(base, offset.wrapping_add_unsigned(value)))
-            }
-            (Operation::Deref { .. }, Some(Memory(base, offset))) => Some(Indirect(base, offset)),
-            (Operation::StackValue, Some(Memory(base, offset))) => Some(Value(base, offset)),
-            (Operation::StackValue, Some(Indirect(base, offset))) => Some(Memory(base, offset)),
-            (Operation::Uninitialized, _) => location,
-            _ => None,
-        };
-        is_first = false;
+        }
     }
-    if let Some(location) = location {
+    if let Some(location) = piece.and_then(Piece::location) {
         found(location, None);
+    }
+}
+
+/// A sum of at most two multiples of registers, and a constant.
+#[derive(Clone, Copy, Default)]
+struct Linear {
+    terms: [Option<(Base, i64)>; 2],
+    constant: i64,
+}
+
+impl Linear {
+    fn at(base: Base, constant: i64) -> Linear {
+        Linear { terms: [Some((base, 1)), None], constant }
+    }
+
+    fn constant(constant: i64) -> Linear {
+        Linear { constant, ..Linear::default() }
+    }
+
+    fn as_constant(self) -> Option<i64> {
+        self.terms[0].is_none().then_some(self.constant)
+    }
+
+    fn plus(self, other: Linear) -> Option<Linear> {
+        let mut all = self.terms.into_iter().chain(other.terms).flatten();
+        let (terms, constant) =
+            ([all.next(), all.next()], self.constant.wrapping_add(other.constant));
+        all.next().is_none().then_some(Linear { terms, constant })
+    }
+
+    fn times(self, factor: i64) -> Linear {
+        let terms = self.terms.map(|term| term.map(|(base, by)| (base, by.wrapping_mul(factor))));
+        Linear { terms, constant: self.constant.wrapping_mul(factor) }
+    }
+}
+
+/// The evaluation of one piece so far.
+#[derive(Clone, Copy, Default)]
+struct Piece {
+    /// From the top.
+    stack: [Option<Linear>; 3],
+    /// The word at the address on top has been read.
+    is_loaded: bool,
+    /// The result is the variable's value, and not its address.
+    is_value: bool,
+}
+
+impl Piece {
+    fn pop(&mut self) -> Option<Linear> {
+        let top = self.stack[0].take();
+        self.stack.rotate_left(1);
+        top
+    }
+
+    fn after(
+        mut self,
+        operation: Operation<Reader<'_>>,
+        encoding: gimli::Encoding,
+        frame_base: FrameBase,
+    ) -> Option<Piece> {
+        let result = match operation {
+            Operation::Uninitialized | Operation::Nop => return Some(self),
+            Operation::StackValue => return Some(Piece { is_value: true, ..self }),
+            _ if self.is_loaded || self.is_value => return None,
+            // A narrower read is widened, so the variable is not what lies there.
+            Operation::Deref { size, space: false, .. } if size == encoding.address_size => {
+                return Some(Piece { is_loaded: true, ..self });
+            }
+            Operation::Register { register } => {
+                self.is_value = true;
+                Linear::at(Base::Register(register.0), 0)
+            }
+            Operation::RegisterOffset { register, offset, .. } => {
+                Linear::at(Base::Register(register.0), offset)
+            }
+            Operation::CallFrameCFA => Linear::at(Base::Frame, 0),
+            Operation::FrameOffset { offset } => {
+                frame_base.map(|(base, start)| Linear::at(base, start.wrapping_add(offset)))?
+            }
+            Operation::UnsignedConstant { value } => Linear::constant(value.cast_signed()),
+            Operation::SignedConstant { value } => Linear::constant(value),
+            Operation::PlusConstant { value } => {
+                self.pop()?.plus(Linear::constant(value.cast_signed()))?
+            }
+            Operation::Plus => self.pop()?.plus(self.pop()?)?,
+            Operation::Minus => self.pop()?.times(-1).plus(self.pop()?)?,
+            Operation::Mul => {
+                let factor = self.pop()?.as_constant()?;
+                self.pop()?.times(factor)
+            }
+            Operation::Shl => {
+                let bits = self.pop()?.as_constant().filter(|bits| (0..63).contains(bits))?;
+                self.pop()?.times(1 << bits)
+            }
+            _ => return None,
+        };
+        self.stack.rotate_right(1);
+        self.stack[0].replace(result).is_none().then_some(self)
+    }
+
+    fn location(self) -> Option<Location> {
+        use Base::Register;
+        let Linear { terms, constant } = self.stack[0]?;
+        Some(match (terms, self.is_loaded, self.is_value) {
+            ([Some((base, 1)), None], false, true) => Location::Value(base, constant),
+            ([Some((base, 1)), None], true, false) => Location::Indirect(base, constant),
+            ([Some((base, 1)), None], ..) => Location::Memory(base, constant),
+            (
+                [Some((Register(base), 1)), Some((Register(index), scale))]
+                | [Some((Register(index), scale)), Some((Register(base), 1))],
+                false,
+                true,
+            ) => Location::Indexed { base, index, scale, offset: constant },
+            _ => return None,
+        })
     }
 }

@@ -41,7 +41,13 @@ impl<'a> DwarfTypes<'a> {
                 }
             }
             gimli::DW_TAG_enumeration_type => {
-                Kind::Scalar { size: size?, encoding: Encoding::Enumeration }
+                let underlying = || {
+                    let aliases = std::iter::successors(Some(entry.clone()), |it| {
+                        self.entry(self.reference(it, gimli::DW_AT_type)?)
+                    });
+                    aliases.take(MAX_DEPTH).find_map(|it| it.number(gimli::DW_AT_byte_size))
+                };
+                Kind::Scalar { size: size.or_else(underlying)?, encoding: Encoding::Enumeration }
             }
             gimli::DW_TAG_ptr_to_member_type | gimli::DW_TAG_unspecified_type => {
                 let is_method =
@@ -58,8 +64,17 @@ impl<'a> DwarfTypes<'a> {
             gimli::DW_TAG_const_type => qualified("const"),
             gimli::DW_TAG_volatile_type => qualified("volatile"),
             gimli::DW_TAG_atomic_type => qualified("_Atomic"),
-            gimli::DW_TAG_restrict_type => qualified(""),
+            gimli::DW_TAG_restrict_type
+            | gimli::DW_TAG_immutable_type
+            | gimli::DW_TAG_packed_type
+            | gimli::DW_TAG_shared_type => qualified(""),
+            // Such an object is a descriptor, and the data is elsewhere.
+            _ if entry.value(gimli::DW_AT_data_location).is_some() => return None,
             gimli::DW_TAG_array_type => self.array(&entry, inner)?,
+            // A function value in Go points to a closure.
+            gimli::DW_TAG_subroutine_type if language == Language::Go => {
+                Kind::Pointer { target: VOID, size: size?, style: Pointer::Raw }
+            }
             gimli::DW_TAG_subroutine_type => Kind::Function(self.signature(&entry)),
             gimli::DW_TAG_structure_type => self.record(&entry, RecordKind::Struct),
             gimli::DW_TAG_class_type => self.record(&entry, RecordKind::Class),
@@ -82,6 +97,9 @@ impl<'a> DwarfTypes<'a> {
         if declared.tag() != gimli::DW_TAG_base_type {
             for scope in declared.unit.scopes_around(declared.raw.offset.0).take(MAX_DEPTH) {
                 let is_namespace = scope.tag() == gimli::DW_TAG_namespace;
+                // A class that a type unit describes is a nameless stub everywhere else.
+                let described = self.reference(&scope, gimli::DW_AT_signature);
+                let scope = described.and_then(|id| self.entry(id)).unwrap_or(scope);
                 let name = self.with_origins(scope).find_map(|it| it.name());
                 parts.push(name.unwrap_or(
                     if is_namespace { "(anonymous namespace)" } else { "{...}" }.into(),
@@ -95,12 +113,22 @@ impl<'a> DwarfTypes<'a> {
     /// Each inner dimension becomes a type of its own, under the id of its subrange.
     fn array(&self, entry: &Entry<'_, 'a>, element: TypeId) -> Option<Kind> {
         let count = |subrange: &Entry<'_, 'a>| {
-            let last =
-                || subrange.number(gimli::DW_AT_upper_bound).map(|last| last.wrapping_add(1));
-            subrange.number(gimli::DW_AT_count).or_else(last)
+            let first = match subrange.value(gimli::DW_AT_lower_bound) {
+                Some(AttributeValue::Sdata(first)) => first.cast_unsigned(),
+                Some(first) => first.udata_value()?,
+                None => entry.unit.first_index,
+            };
+            let last = subrange.number(gimli::DW_AT_upper_bound);
+            let bounded = last.map(|last| last.wrapping_sub(first).wrapping_add(1));
+            subrange.number(gimli::DW_AT_count).or(bounded)
         };
         let subranges = entry.children().filter(|it| it.tag() == gimli::DW_TAG_subrange_type);
-        let subranges: Vec<_> = subranges.collect();
+        let mut subranges: Vec<_> = subranges.collect();
+        if entry.value(gimli::DW_AT_ordering)
+            == Some(AttributeValue::Ordering(gimli::DW_ORD_col_major))
+        {
+            subranges.reverse();
+        }
         let (outermost, inner) = subranges.split_first()?;
         let element = inner.iter().rev().fold(element, |element, subrange| {
             let kind = Kind::Array { element, count: count(subrange) };
@@ -150,8 +178,7 @@ impl<'a> DwarfTypes<'a> {
                 gimli::DW_TAG_variant_part => {
                     record.kind = RecordKind::Variants;
                     for part in child.children() {
-                        let variants =
-                            part.children().filter_map(|it| self.member(&it, Role::Variant));
+                        let variants = part.children().filter_map(|it| self.variant(&it));
                         let tag = self.member(&part, Role::Tag);
                         record
                             .members
@@ -173,6 +200,14 @@ impl<'a> DwarfTypes<'a> {
         }
         record.members.sort_by_key(|member| member.bit_offset);
         Kind::Record(record)
+    }
+
+    /// rustc numbers the states of a future, and gives their names to their types.
+    fn variant(&self, entry: &Entry<'_, 'a>) -> Option<Member> {
+        let member = self.member(entry, Role::Variant)?;
+        let is_numbered = member.name.as_ref().is_some_and(|name| name.parse::<u32>().is_ok());
+        let state = is_numbered.then(|| Some(self.entry(member.ty)?.name()?.into_owned()));
+        Some(Member { name: state.flatten().or(member.name), ..member })
     }
 
     /// `None` for a static member, and for a virtual base, whose place varies.

@@ -39,6 +39,7 @@ pub struct DwarfTypes<'a> {
     definitions: Memo<TypeId, Option<TypeId>>,
     /// Those of the main file, and the type units by their signatures.
     all_units: OnceLock<(Vec<UnitKey>, FxHashMap<u64, TypeId>)>,
+    usual_language: OnceLock<Language>,
 }
 
 /// Where the source declares a record or a member.
@@ -53,7 +54,7 @@ impl DebugInfo {
         let wanted = [&LINE_SECTIONS[..], &SECTIONS].concat();
         let packed: Vec<_> = wanted.iter().filter(|id| self.elf.is_compressed(id.name())).collect();
         parallel::map(&packed, |id| self.elf.section(id.name()));
-        let (units, types, definitions, all_units) = Default::default();
+        let (units, types, definitions, all_units, usual_language) = Default::default();
         DwarfTypes {
             abbreviations: Memo::default(),
             info: self,
@@ -62,6 +63,7 @@ impl DebugInfo {
             types,
             definitions,
             all_units,
+            usual_language,
         }
     }
 }
@@ -75,6 +77,11 @@ impl<'a> DwarfTypes<'a> {
     fn searched_units(&self) -> impl Iterator<Item = &Unit<'a>> {
         let keys = if self.is_searched() { &self.all_units().0[..] } else { &[] };
         keys.iter().filter_map(|&key| self.unit(key))
+    }
+
+    /// The struct that Go's runtime keeps for each goroutine.
+    pub fn goroutine(&self) -> Option<TypeId> {
+        self.searched_units().find_map(|unit| unit.records_named(b"runtime.g").next())
     }
 
     /// The record's own line, and each member's by name. Rust states neither.
@@ -116,7 +123,7 @@ impl TypeGraph for DwarfTypes<'_> {
                 ty.name == declared.name && matches!(ty.kind, Kind::Record(_))
             };
             let others = (declared.language != Language::C).then(|| self.searched_units());
-            let mut units = [entry.unit].into_iter().chain(others.into_iter().flatten());
+            let mut units = self.with_imports(entry.unit).chain(others.into_iter().flatten());
             units.find_map(|unit| unit.records_named(name).find(is_it))
         })
     }

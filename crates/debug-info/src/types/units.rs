@@ -2,8 +2,8 @@
 
 use std::sync::{Arc, OnceLock};
 
-use gimli::{AttributeValue, DebugInfoOffset, DwAt, UnitOffset, UnitType};
-use heatline_base::{FileAddress, FxHashMap};
+use gimli::{AttributeValue, DebugInfoOffset, DwAt, Reader as _, Section, UnitOffset, UnitType};
+use heatline_base::{FileAddress, FxHashMap, FxHashSet};
 use heatline_type_graph::{Language, TypeId};
 
 use super::DwarfTypes;
@@ -52,6 +52,8 @@ pub(super) struct Unit<'a> {
     pub(super) dwarf: Arc<Dwarf<'a>>,
     pub(super) unit: gimli::Unit<Reader<'a>>,
     pub(super) language: Language,
+    /// Of an array whose bounds do not say.
+    pub(super) first_index: u64,
     pub(super) is_from_gcc: bool,
     pub(super) index: OnceLock<Index<'a>>,
 }
@@ -70,7 +72,11 @@ impl<'a> DwarfTypes<'a> {
         let dwarf =
             if key.section() == SUPPLEMENT { self.dwarf.sup.clone()? } else { self.dwarf.clone() };
         let header = match key.section() {
-            TYPES => type_units(&dwarf).find(|header| header.offset().0 == offset)?,
+            TYPES => {
+                let mut rest = *dwarf.debug_types.reader();
+                rest.skip(offset).ok()?;
+                gimli::DebugTypes::from(rest).units().next().ok()??
+            }
             _ => dwarf.unit_header(DebugInfoOffset(offset)).ok()?,
         };
         let table = UnitKey::new(key.section() & SUPPLEMENT, header.debug_abbrev_offset().0);
@@ -85,14 +91,52 @@ impl<'a> DwarfTypes<'a> {
         let root = unit.entry(unit.header.root_offset()).ok()?;
         let producer =
             root.attr_value(gimli::DW_AT_producer).and_then(|it| dwarf.attr_string(&unit, it).ok());
-        let language = match root.attr_value(gimli::DW_AT_language) {
-            Some(AttributeValue::Language(language)) => language_of(language),
-            // dwz's partial units state none.
-            _ if has_namespaces(&unit) => Language::Cpp,
-            _ => Language::C,
+        let stated = match root.attr_value(gimli::DW_AT_language) {
+            Some(AttributeValue::Language(language)) => Some(language),
+            _ => None,
         };
+        let language = stated.map_or_else(|| self.unstated_language(&unit), language_of);
+        let first_index = stated.and_then(|it| it.default_lower_bound()).unwrap_or(0) as u64;
         let is_from_gcc = producer.is_some_and(|producer| producer.starts_with(b"GNU"));
-        Some(Unit { key, dwarf, unit, language, is_from_gcc, index: OnceLock::new() })
+        Some(Unit { key, dwarf, unit, language, first_index, is_from_gcc, index: OnceLock::new() })
+    }
+
+    /// dwz's partial units state no language, so a sample of the file's other units stands in.
+    fn unstated_language(&self, unit: &gimli::Unit<Reader<'a>>) -> Language {
+        const SAMPLE: usize = 32;
+        let stated = |&start: &usize| {
+            let header = self.dwarf.unit_header(DebugInfoOffset(start)).ok()?;
+            let abbreviations = self.dwarf.abbreviations(&header).ok()?;
+            let root = header.entry(&abbreviations, header.root_offset()).ok()?;
+            match root.attr_value(gimli::DW_AT_language)? {
+                AttributeValue::Language(language) => Some(language_of(language)),
+                _ => None,
+            }
+        };
+        let usual = self.usual_language.get_or_init(|| {
+            // The partial units come first.
+            let sample: Vec<_> =
+                self.info.unit_starts(false).iter().rev().take(SAMPLE).filter_map(stated).collect();
+            let count = |language: &Language| sample.iter().filter(|&it| it == language).count();
+            sample.iter().copied().max_by_key(count).unwrap_or_default()
+        });
+        if *usual == Language::C && has_namespaces(unit) { Language::Cpp } else { *usual }
+    }
+
+    /// A unit, and then those that it imports, which count as part of it.
+    pub(super) fn with_imports<'s>(
+        &'s self,
+        unit: &'s Unit<'a>,
+    ) -> impl Iterator<Item = &'s Unit<'a>> {
+        let (mut pending, mut seen) = (vec![unit.key], FxHashSet::default());
+        std::iter::from_fn(move || {
+            let unit = std::iter::from_fn(|| pending.pop()).find_map(|key| self.unit(key))?;
+            let imported =
+                |&offset: &usize| self.reference(&unit.entry(offset)?, gimli::DW_AT_import);
+            let imports = unit.index().imports.iter().filter_map(imported).map(UnitKey::of);
+            pending.extend(imports.filter(|&key| seen.insert(key)));
+            Some(unit)
+        })
     }
 
     pub(super) fn all_units(&self) -> &(Vec<UnitKey>, FxHashMap<u64, TypeId>) {
@@ -101,12 +145,10 @@ impl<'a> DwarfTypes<'a> {
             let main = crate::dwarf::headers(&self.dwarf).map(|header| (MAIN, header));
             for (section, header) in main.chain(type_units(&self.dwarf).map(|it| (TYPES, it))) {
                 let key = UnitKey::new(section, header.offset().0);
-                match header.type_() {
-                    UnitType::Type { type_signature, type_offset } => {
-                        signatures.insert(type_signature.0, key.id(type_offset.0));
-                    }
-                    _ => keys.push(key),
+                if let UnitType::Type { type_signature, type_offset } = header.type_() {
+                    signatures.insert(type_signature.0, key.id(type_offset.0));
                 }
+                keys.push(key);
             }
             (keys, signatures)
         })
@@ -164,6 +206,7 @@ fn language_of(language: gimli::DwLang) -> Language {
     let name = language.static_string().unwrap_or_default();
     match language {
         gimli::DW_LANG_Rust => Language::Rust,
+        gimli::DW_LANG_Go => Language::Go,
         _ if name.contains("_plus_plus") => Language::Cpp,
         _ => Language::C,
     }

@@ -19,6 +19,7 @@ pub struct Convention {
     pub result_address: Register,
     /// A bit for each register that a call preserves.
     pub preserved: u64,
+    pub goroutine: Option<Register>,
 }
 
 impl Convention {
@@ -28,6 +29,11 @@ impl Convention {
             Arch::Aarch64 => Some(&AARCH64),
             _ => None,
         }
+    }
+
+    /// Go's own, in which a call preserves no register of the caller's.
+    pub fn of_go(arch: Arch) -> Option<&'static Convention> {
+        [&GO_X86_64, &GO_AARCH64].into_iter().find(|it| it.arch == arch)
     }
 
     pub fn preserves(&self, register: Register) -> bool {
@@ -53,6 +59,7 @@ static X86_64: Convention = Convention {
     results: [0, 1],
     result_address: 5,
     preserved: 0xf0c8,
+    goroutine: None,
 };
 
 static AARCH64: Convention = Convention {
@@ -69,4 +76,20 @@ static AARCH64: Convention = Convention {
     results: [0, 1],
     result_address: 8,
     preserved: 0xbff8_0000,
+    goroutine: None,
+};
+
+static GO_X86_64: Convention = Convention {
+    arguments: &[0, 3, 2, 5, 4, 8, 9, 10, 11],
+    results: [0, 3],
+    preserved: 1 << 6 | 1 << 7 | 1 << 14,
+    goroutine: Some(14),
+    ..X86_64
+};
+
+static GO_AARCH64: Convention = Convention {
+    arguments: &[0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15],
+    preserved: 1 << 28 | 1 << 29 | 1 << 31,
+    goroutine: Some(28),
+    ..AARCH64
 };
