@@ -2,14 +2,31 @@
 
 use heatline_base::{Arch, FileAddress};
 use heatline_type_graph::{
-    Encoding, FrameRules, Kind, Member, Pointer, Record, RecordKind, TypeId, TypeTable,
+    Arguments, Base, Callee, Encoding, FrameRules, Kind, Location, Member, Pointer, Record,
+    RecordKind, Signature, TypeId, TypeTable, Variable,
 };
 
 use crate::*;
 
-struct Bare;
+/// All of its functions take these arguments.
+#[derive(Default)]
+struct World {
+    language: Language,
+    arguments: Vec<Variable>,
+}
 
-impl Program for Bare {}
+impl Program for World {
+    fn language(&self) -> Language {
+        self.language
+    }
+
+    fn callee(&self, _: u64, _: Option<u64>) -> Option<Callee> {
+        let arguments = Arguments::Located(self.arguments.clone());
+        Some(Callee { signature: Signature::default(), arguments })
+    }
+}
+
+const ENTRY: FileAddress = FileAddress(0x1000);
 
 const LONG: TypeId = TypeId(0);
 const NODE_POINTER: TypeId = TypeId(1);
@@ -33,16 +50,20 @@ fn node_types() -> TypeTable {
 
 /// The answers for a function whose first argument is a `struct node *`.
 fn answers(types: &TypeTable, arch: Arch, code: &[u8]) -> Vec<String> {
-    let entry = FileAddress(0x1000);
-    let variables = argument_variables(types, arch, entry, &[(Some("n".into()), NODE_POINTER)]);
-    let function = Function {
-        arch,
-        entry,
-        parts: vec![(entry, code)],
-        variables,
-        frame: FrameRules::default(),
-    };
-    let accesses = Inference::new(types).accesses(&Bare, &function).unwrap();
+    let variables = argument_variables(types, arch, ENTRY, &[(Some("n".into()), NODE_POINTER)]);
+    answers_in(&World::default(), types, arch, code, variables)
+}
+
+fn answers_in(
+    world: &World,
+    types: &TypeTable,
+    arch: Arch,
+    code: &[u8],
+    variables: Vec<Variable>,
+) -> Vec<String> {
+    let (parts, frame) = (vec![(ENTRY, code)], FrameRules::default());
+    let function = Function { arch, entry: ENTRY, parts, variables, frame };
+    let accesses = Inference::new(types).accesses(world, &function).unwrap();
     let show = |access: Access| match access.target {
         Target::Data(data) if data.fields.is_empty() => data.name.to_string(),
         Target::Data(data) => data.fields.iter().map(Touched::label).collect::<Vec<_>>().join(","),
@@ -56,6 +77,21 @@ fn check(code: &[&[u8]], expected: &[&str]) {
     assert_eq!(answers(&node_types(), Arch::X86_64, &code.concat()), expected);
 }
 
+fn check_in(world: &World, variables: &[Variable], code: &[&[u8]], expected: &[&str]) {
+    let (types, code) = (node_types(), code.concat());
+    assert_eq!(answers_in(world, &types, Arch::X86_64, &code, variables.to_vec()), expected);
+}
+
+/// A `struct node *` over these bytes of the function.
+fn node(code: std::ops::Range<u64>, location: Location) -> Variable {
+    let code = ENTRY.0 + code.start..ENTRY.0 + code.end;
+    Variable { name: None, ty: NODE_POINTER, code, location, piece: None }
+}
+
+const IN_RBX: Location = Location::Value(Base::Register(3), 0);
+const IN_RDI: Location = Location::Value(Base::Register(5), 0);
+
+const CALL: &[u8] = b"\xe8\0\x10\0\0";
 const LOAD_WEIGHT: &[u8] = b"\x48\x8b\x47\x08"; // mov 8(%rdi),%rax
 const FOLLOW_NEXT: &[u8] = b"\x48\x8b\x3f"; // mov (%rdi),%rdi
 
@@ -101,6 +137,38 @@ fn a_spill_carries_its_type() {
 }
 
 #[test]
+fn a_variable_may_be_the_sum_of_two_registers() {
+    let sum = node(0..5, Location::Indexed { base: 5, index: 4, scale: 8, offset: 0 });
+    // mov 48(%rdi,%rsi,8),%rax; mov 48(%rdi,%rdx,8),%rax
+    let code: [&[u8]; 2] = [b"\x48\x8b\x44\xf7\x30", b"\x48\x8b\x44\xd7\x30"];
+    check_in(&World::default(), &[sum], &code, &["last", "UntypedPointer"]);
+}
+
+#[test]
+fn an_empty_range_counts_unless_a_jump_arrives_there() {
+    let instant = [node(2..2, IN_RDI)];
+    check_in(&World::default(), &instant, &[b"\x31\xc0", LOAD_WEIGHT], &["weight"]);
+    let looping = [b"\x31\xc0", LOAD_WEIGHT, b"\x48\x0f\xcf\xeb\xf7"];
+    check_in(&World::default(), &instant, &looping, &["UntypedPointer"]);
+}
+
+#[test]
+fn a_callee_gives_its_argument_a_type() {
+    let world = World { arguments: vec![node(0..1, IN_RDI)], ..World::default() };
+    check_in(&world, &[], &[LOAD_WEIGHT, CALL], &["weight", "(return address)"]);
+}
+
+#[test]
+fn a_call_in_go_keeps_no_register() {
+    // mov 8(%rbx),%rax
+    let (code, variables) = ([CALL, b"\x48\x8b\x43\x08"], [node(0..1, IN_RBX)]);
+    for (language, after) in [(Language::C, "weight"), (Language::Go, "UntypedPointer")] {
+        let world = World { language, ..World::default() };
+        check_in(&world, &variables, &code, &["(return address)", after]);
+    }
+}
+
+#[test]
 fn a_pair_with_write_back_on_aarch64() {
     // ldp x1, x2, [x0], #48; ldr x3, [x0]; ldr x3, [x1, #8]
     let code = [0xa8c3_0801_u32, 0xf940_0003, 0xf940_0423].map(u32::to_le_bytes).concat();
@@ -132,7 +200,7 @@ fn arbitrary_bytes_end_with_an_answer_for_each_access() {
     for arch in [Arch::X86_64, Arch::Aarch64] {
         for _ in 0..100 {
             let code: Vec<u8> = (0..1023).map(|_| byte()).collect();
-            let lifted = Lifted::new(arch, &[(FileAddress(0x1000), &code)]).unwrap();
+            let lifted = Lifted::new(arch, &[(ENTRY, &code)]).unwrap();
             let accesses = lifted.steps.iter().filter(|step| step.memory.is_some()).count();
             assert_eq!(answers(&node_types(), arch, &code).len(), accesses);
         }
