@@ -91,7 +91,7 @@ fn each_kind_of_c_object_is_named() {
         );
         let expected = [
             "(value.cents | value.rate)",
-            "(credits) in totals",
+            "struct totals +0x8 (credits)",
             "(by_kind) in totals",
             "(ceiling) in bounds",
             "(jump table)",
