@@ -34,6 +34,26 @@ fn split_btf_goes_on_the_given_base_or_the_one_beside_it() {
 }
 
 #[test]
+fn a_boot_image_serves_as_its_vmlinux() {
+    let scratch = scratch_copy("bpf");
+    let kernel = std::fs::read(scratch.path().join("vmlinux")).unwrap();
+    std::fs::remove_file(scratch.path().join("vmlinux")).unwrap();
+    let module_beside = |payload: &[u8]| {
+        let mut image = vec![0; 3 * 512 + 7];
+        image[0x1f1] = 2;
+        image[0x202..0x206].copy_from_slice(b"HdrS");
+        image[0x248] = 7;
+        image[0x24c..0x250].copy_from_slice(&(payload.len() as u32 + 4).to_le_bytes());
+        let image = [&image, payload, b"size, and then more code"].concat();
+        std::fs::write(scratch.path().join("vmlinuz"), image).unwrap();
+        heatline("btf-dump", &scratch, &["module.ko"])
+    };
+    let packed = zstd::bulk::compress(&kernel, 1).unwrap();
+    assert_eq!(module_beside(&packed).success(), expected("module.raw"));
+    module_beside(b"\x02\x21\x4c\x18").fails_with("run extract-vmlinux");
+}
+
+#[test]
 fn split_btf_without_its_base_is_refused() {
     dump("module.ko --base shapes-el.o").fails_with("the base BTF does not fit");
     dump("module.ko --base shapes-eb.o").fails_with("other byte order");

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use heatline_base::Bytes;
+use heatline_base::{Bytes, Cursor, Endian};
 use heatline_btf::{Btf, is_btf, is_split};
 use heatline_debug_info::{Elf, unpack_file};
 use heatline_perf_data::Features;
@@ -38,7 +38,13 @@ pub(crate) fn btf_file(db: &dyn Db, file: File, base: Option<File>) -> Result<Bt
         (Some(base), _) => on_base(base)?,
         (None, Some(distilled)) => stored.on_distilled(distilled).map_err(in_file)?,
         (None, None) => on_base(kernel_beside(db, path).ok_or_else(|| {
-            Error::in_file(path, format!("{}; pass --base VMLINUX", heatline_btf::Error::NeedsBase))
+            Error::in_file(
+                path,
+                format!(
+                    "{}; pass --base with its kernel's vmlinux, vmlinuz or /sys/kernel/btf/vmlinux",
+                    heatline_btf::Error::NeedsBase
+                ),
+            )
         })?)?,
     };
     Ok(BtfFile { tables: vec![(None, stored.finish(btf))], ext: stored.ext })
@@ -115,8 +121,15 @@ fn stored(db: &dyn Db, file: File) -> Result<Contents> {
         return in_perf_data(db, file);
     }
     let bytes = contents(db, file)?;
-    // Distributions compress their modules.
-    let unpacked = unpack_file(&bytes).transpose().map_err(|error| Error::in_file(path, error))?;
+    // Distributions compress their modules and their kernels.
+    let payload = boot_image_payload(&bytes);
+    let unpacked = unpack_file(payload.unwrap_or(&bytes)).transpose();
+    let unpacked = unpacked.map_err(|error| Error::in_file(path, error))?;
+    if payload.is_some() && unpacked.is_none() {
+        return Err(fail(
+            "the kernel is not packed with gzip, xz, zstd or bzip2; run extract-vmlinux on it",
+        ));
+    }
     let bytes = unpacked.map_or(bytes, Bytes::from);
     Ok(Contents::One(match &bytes[..] {
         _ if is_btf(&bytes) => Stored { btf: bytes, ..Stored::default() },
@@ -149,6 +162,22 @@ fn stored(db: &dyn Db, file: File) -> Result<Contents> {
     }))
 }
 
+/// The compressed vmlinux in an x86 `vmlinuz`, as the header of the boot protocol places it.
+fn boot_image_payload(image: &[u8]) -> Option<&[u8]> {
+    const SECTOR: u64 = 512;
+    let at = |offset| Cursor::new(image, Endian::Little).at(offset);
+    at(0x202)?.bytes(4).filter(|magic| magic == b"HdrS")?;
+    let (setup_sectors, offset, length) = (at(0x1f1)?.u8()?, at(0x248)?.u32()?, at(0x24c)?.u32()?);
+    let start = SECTOR * (1 + u64::from(setup_sectors)) + u64::from(offset);
+    let payload = at(start)?.bytes(length.into())?;
+    // It ends with the unpacked size, which only gzip counts as its own.
+    if payload.starts_with(b"\x1f\x8b") {
+        Some(payload)
+    } else {
+        Some(payload.split_last_chunk::<4>()?.0)
+    }
+}
+
 fn in_perf_data(db: &dyn Db, file: File) -> Result<Contents> {
     let objects = recorded_objects(&open_perf_data(db, file)?.features).and_then(|objects| {
         if objects.is_empty() {
@@ -165,7 +194,7 @@ fn in_perf_data(db: &dyn Db, file: File) -> Result<Contents> {
 fn kernel_beside(db: &dyn Db, module: &Path) -> Option<File> {
     let module = std::path::absolute(module).ok()?;
     let levels = if module.file_name()?.to_str()?.contains(".ko") { usize::MAX } else { 1 };
-    let names = |folder: &Path| ["vmlinux", "vmlinux.btf"].map(|name| folder.join(name));
+    let names = |folder: &Path| ["vmlinux", "vmlinux.btf", "vmlinuz"].map(|name| folder.join(name));
     let found: PathBuf = (module.ancestors().skip(1).take(levels).flat_map(names))
         .find(|path| *path != module && path.is_file())?;
     Some(files::file(db, &found))

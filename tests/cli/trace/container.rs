@@ -45,6 +45,37 @@ fn tracepoint_samples_agree_with_perf_script() {
 }
 
 #[test]
+fn call_chains_agree_with_perf_script() {
+    let with = |flags: &[&str]| {
+        recorded("stacks.perf.data", &[&["--kallsyms", "stacks.kallsyms"], flags].concat())
+    };
+    // perf misses a caller whose last instruction is the call.
+    let theirs = expected("stacks.perf.expected").replace("[unknown] (/usr", "_start+0x9 (/usr");
+    assert_eq!(with(&[]).success(), theirs);
+    assert_eq!(with(&["-G"]).success().lines().count(), 4);
+    let stack = &json_lines(&with(&["--format", "json"]))[0]["stack"];
+    assert_eq!(
+        stack[1],
+        json!({"address": "0x400135", "function": "nap", "offset": 21, "module": "/usr/bin/nap"})
+    );
+    assert_eq!(
+        stack[3],
+        json!({"address": "0x1", "function": null, "offset": null, "module": null})
+    );
+}
+
+#[test]
+fn a_traces_btf_is_read_only_for_values() {
+    let mut trace = TraceWriter::new(false, 8);
+    trace.btf = b"damaged".into();
+    trace.page(0).marker(0, "text");
+    assert_eq!(report(trace.save(), &[]).stderr, "");
+    let folder = trace.call("scalars", &[], 0).save();
+    assert_eq!(report(&folder, &["--summary"]).stderr, "");
+    assert!(report(&folder, &[]).stderr.contains("the trace's BTF is unusable: not BTF"));
+}
+
+#[test]
 fn every_layout_and_type_of_record_reads_alike() {
     let long = "x".repeat(200);
     let expected = format!(

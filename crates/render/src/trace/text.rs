@@ -114,6 +114,8 @@ fn write_fraction(out: &mut Vec<u8>, nanoseconds: u32, with_nanoseconds: bool) {
     }
 }
 
+const TASK_SLOTS: usize = 512;
+
 /// The text that starts each line changes seldom, so it is kept.
 #[derive(Default)]
 struct TaskColumns {
@@ -129,8 +131,8 @@ struct Lines {
     style: Style,
     /// Each instance's label, and whether its clock counts nanoseconds.
     instances: Vec<(String, bool)>,
-    /// By the low bits of the CPU.
-    tasks: [TaskColumns; 64],
+    /// By a hash of the thread and the CPU.
+    tasks: Box<[TaskColumns; TASK_SLOTS]>,
     /// By event id.
     names: Vec<Snippet<32>>,
     /// The last whole second that was written.
@@ -152,7 +154,7 @@ impl Lines {
                 .iter()
                 .map(|it| (format!("{:>width$}", label(it.name)), it.counts_nanoseconds))
                 .collect(),
-            tasks: std::array::from_fn(|_| TaskColumns::default()),
+            tasks: Box::new(std::array::from_fn(|_| TaskColumns::default())),
             names: Vec::new(),
             second: (u64::MAX, Snippet::default()),
             calls: Calls::new(options),
@@ -162,8 +164,9 @@ impl Lines {
     #[inline]
     fn write(&mut self, out: &mut Vec<u8>, event: &TraceEvent<'_>) -> io::Result<()> {
         let (label, counts_nanoseconds) = &self.instances[event.instance];
-        let task = &mut self.tasks[event.cpu as usize % 64];
         let (instance, tid, cpu) = (event.instance, event.common.tid, event.cpu);
+        let task =
+            &mut self.tasks[(tid as usize ^ (61 * cpu as usize + 17 * instance)) % TASK_SLOTS];
         if (task.instance, task.tid, task.cpu, &*task.comm) != (instance, tid, cpu, event.comm)
             || task.text.is_empty()
         {
