@@ -15,13 +15,19 @@ pub(crate) fn tests() -> Vec<libtest_mimic::Trial> {
         pt_gives_the_same_profile_as_the_steps,
         an_overflow_and_a_missing_binary_are_marked_gaps,
         half_a_recording_gives_about_half_of_its_instructions,
+        calls_out_of_an_address_filter_do_not_pile_up,
         lost_data_is_a_gap_up_to_the_next_sync_point,
         branch_records_give_the_instructions_between_them,
     ]
 }
 
-const SMALL: Options =
-    Options { sync_period: 300, piece_size: 1001, overflow: None, lost_byte: None };
+const SMALL: Options = Options {
+    sync_period: 300,
+    piece_size: 1001,
+    overflow: None,
+    lost_byte: None,
+    untraced: (0, 0),
+};
 
 fn stepped(program: &str) -> tempfile::TempDir {
     let folder = built(program);
@@ -120,6 +126,23 @@ fn half_a_recording_gives_about_half_of_its_instructions() {
             assert!(warnings.contains("cut short"), "{warnings}");
         }
     }
+}
+
+fn calls_out_of_an_address_filter_do_not_pile_up() {
+    let folder = stepped("calls");
+    let in_leaf = addresses(&traced(&folder, "-i steps -S leaf"));
+    let (first, last) = (in_leaf[0].1, in_leaf[in_leaf.len() - 1].1);
+    let depths = |untraced, name: &str| -> Vec<_> {
+        write_pt(folder.path(), Options { untraced, ..SMALL });
+        let calls = traced(&folder, "--calls");
+        assert_eq!(gaps(&calls), [""; 0]);
+        calls.iter().filter(|it| it["symbol"] == name).map(|it| it["depth"].clone()).collect()
+    };
+    assert_eq!(depths((first, last + 1), "fill"), [1]);
+    // `leaf` is then a callback from code that is not traced.
+    let in_main = addresses(&traced(&folder, "-i steps -S main"));
+    let main = (in_main[0].1, in_main.iter().map(|it| it.1).max().unwrap() + 1);
+    assert_eq!(depths(main, "leaf")[..37], [0; 37]);
 }
 
 fn lost_data_is_a_gap_up_to_the_next_sync_point() {

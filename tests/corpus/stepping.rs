@@ -8,7 +8,7 @@ use serde_json::Value;
 use crate::needs::stepping_tests;
 use crate::support::insn::{addresses, built, gaps, insn_trace, traced};
 use crate::support::lsp::Client;
-use crate::support::{damage, items, json, line_of, samples, tool};
+use crate::support::{damage, heatline, items, json, line_of, samples, tool};
 
 pub(crate) fn tests() -> Vec<libtest_mimic::Trial> {
     stepping_tests![
@@ -21,6 +21,7 @@ pub(crate) fn tests() -> Vec<libtest_mimic::Trial> {
         a_saved_trace_is_a_profile_of_exact_counts,
         a_run_that_is_traced_from_its_start_has_whole_stacks,
         a_run_that_fails_to_start_leaves_the_saved_trace_alone,
+        a_coroutine_is_not_charged_for_another,
         damage_and_a_rebuilt_binary_are_gaps,
         what_cannot_be_stepped_is_explained,
         the_program_runs_on_after_the_limit,
@@ -179,6 +180,19 @@ fn a_run_that_fails_to_start_leaves_the_saved_trace_alone() {
     assert_eq!(traced(&folder, "-i steps").len(), 900);
     insn_trace(&folder, "--limit 5 -o steps -- ./calls").success();
     assert_eq!(traced(&folder, "-i steps").len(), 5);
+}
+
+fn a_coroutine_is_not_charged_for_another() {
+    let folder = built("coroutines");
+    insn_trace(&folder, "--start-at main -o steps -- ./coroutines").success();
+    let folded = heatline("prof-report", &folder, &["-i", "steps", "--format", "folded"]);
+    for (work, owner) in [("produce", "producer"), ("consume", "consumer"), ("finish", "last")] {
+        let stacks: Vec<_> = (folded.success().lines())
+            .filter_map(|line| line.split_once(&format!(";{work} ")))
+            .map(|(callers, _)| callers)
+            .collect();
+        assert_eq!(stacks, [format!("coroutines;{owner}")]);
+    }
 }
 
 fn damage_and_a_rebuilt_binary_are_gaps() {

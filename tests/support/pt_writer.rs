@@ -28,12 +28,20 @@ pub struct Options {
     pub overflow: Option<(usize, usize)>,
     /// The piece that holds this byte of a ring is never saved.
     pub lost_byte: Option<usize>,
+    /// An address filter leaves out the code from the first address up to the second.
+    pub untraced: (u64, u64),
 }
 
 impl Default for Options {
     /// As perf sets the CPU up.
     fn default() -> Options {
-        Options { sync_period: 16 << 10, piece_size: 128 << 10, overflow: None, lost_byte: None }
+        Options {
+            sync_period: 16 << 10,
+            piece_size: 128 << 10,
+            overflow: None,
+            lost_byte: None,
+            untraced: (0, 0),
+        }
     }
 }
 
@@ -81,7 +89,8 @@ pub fn encode(saved: &[u8], options: Options) -> (PerfWriter, Vec<(i32, u64)>) {
         running: None,
         is_on: false,
     };
-    let (mut pids, mut code, mut traced) = (HashMap::new(), Code::default(), Vec::new());
+    let mut code = Code { untraced: options.untraced.0..options.untraced.1, ..Code::default() };
+    let (mut pids, mut traced) = (HashMap::new(), Vec::new());
     let (mut next_addresses, mut tid, mut address, mut count) =
         (successors(saved).into_iter(), 0, 0_u64, 0);
     visit(saved, |record| match *record {
@@ -157,6 +166,7 @@ fn is_file(mapping: &Mapping) -> bool {
 
 #[derive(Default)]
 struct Code {
+    untraced: std::ops::Range<u64>,
     mappings: HashMap<i32, Vec<Mapping>>,
     files: HashMap<String, Vec<u8>>,
     decoded: HashMap<(i32, u64), Option<Instruction>>,
@@ -165,7 +175,8 @@ struct Code {
 impl Code {
     fn at(&mut self, pid: i32, address: u64) -> Option<Instruction> {
         *self.decoded.entry((pid, address)).or_insert_with(|| {
-            let mapping = Mapping::find(&self.mappings[&pid], address).filter(|it| is_file(it))?;
+            let mapping = Mapping::find(&self.mappings[&pid], address)
+                .filter(|it| is_file(it) && !self.untraced.contains(&address))?;
             let file = self
                 .files
                 .entry(mapping.path.clone())
@@ -334,7 +345,12 @@ impl Machine {
             ring.returns.drain(..ring.returns.len().saturating_sub(64));
         }
         let caller = if instruction.flow == Flow::Return { ring.returns.pop() } else { None };
+        let (from, to) = self.options.untraced;
         match instruction.flow {
+            _ if next.is_some_and(|next| (from..to).contains(&next)) => {
+                ring.address(DISABLE, next);
+                self.is_on = false;
+            }
             Flow::Next | Flow::Jump(Some(_)) | Flow::Call(Some(_)) => {}
             Flow::Branch(_) => ring.branch(next != Some(instruction.end().0)),
             Flow::Return if is_next_traced && caller == next => ring.branch(true),

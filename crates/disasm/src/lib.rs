@@ -56,6 +56,11 @@ pub trait Disassembler {
     fn is_far(&mut self, _code: &[u8]) -> bool {
         false
     }
+
+    /// Whether it loads the stack pointer from memory, as a switch between coroutines does.
+    fn loads_stack_pointer(&mut self, _code: &[u8]) -> bool {
+        false
+    }
 }
 
 /// `None` for an architecture that cannot be decoded.

@@ -40,6 +40,8 @@ pub struct Block {
     pub instructions: Box<[Instruction]>,
     /// It ends by changing privilege or segment, as `iret` does.
     pub(crate) ends_far: bool,
+    /// It ends with an indirect jump, after loading the stack pointer.
+    pub(crate) ends_on_other_stack: bool,
     code: Box<[u8]>,
 }
 
@@ -172,8 +174,11 @@ fn decode(id: Id<Block>, place: &Place, code: &dyn MachineCode) -> Option<Block>
             break;
         }
     }
+    let ends_on_other_stack = instructions.last()?.flow == Flow::Jump(None)
+        && (instructions.iter())
+            .any(|it| disassembler.loads_stack_pointer(&bytes[(it.address - address) as usize..]));
     let runtime = |it: FileAddress| place.start + (it - address);
-    (size > 0).then(|| Block {
+    Some(Block {
         id,
         module: place.module.clone(),
         arch: code.arch(),
@@ -182,6 +187,7 @@ fn decode(id: Id<Block>, place: &Place, code: &dyn MachineCode) -> Option<Block>
         function: function.map(|it| runtime(it.start)..runtime(it.end)),
         instructions: instructions.into(),
         ends_far,
+        ends_on_other_stack,
         code: bytes[..size].into(),
     })
 }

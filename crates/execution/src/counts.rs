@@ -69,7 +69,7 @@ impl Counts {
                 }
             }
             Event::Interrupt(resume) => self.states[state].calls.interrupt(resume),
-            Event::Gap(_) => self.states[state].calls.gap(),
+            Event::Gap(_) | Event::Untraced => self.states[state].calls.gap(),
             Event::Exec | Event::Sample(_) => self.states[state] = ThreadState::default(),
         }
     }

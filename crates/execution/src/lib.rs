@@ -67,6 +67,8 @@ pub enum Event<'a> {
     },
     /// Something else runs before the instruction at this address does.
     Interrupt(RuntimeAddress),
+    /// The thread leaves the code that the user chose to trace.
+    Untraced,
     /// The thread starts a new program.
     Exec,
     /// What follows led up to a sample at this address, and does not continue what came before.

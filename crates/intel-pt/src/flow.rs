@@ -59,6 +59,8 @@ pub enum Item<P: Program> {
     Thread(P::Thread),
     /// An interrupt or a fault came before the instruction at this address.
     Interrupt(u64),
+    /// Execution has left the addresses that are traced.
+    Untraced,
     Missing(u64, P::Missing),
     Fault(Option<u64>, Fault),
 }
@@ -100,6 +102,8 @@ pub struct Decoder<P: Program> {
     reported_time: Option<u64>,
     /// The next instruction. `None` while tracing is off or the way is lost.
     address: Option<u64>,
+    /// Some packets tell where something happened even while tracing is off.
+    is_off: bool,
     returns: VecDeque<u64>,
     in_header: bool,
     header_address: Option<u64>,
@@ -120,6 +124,7 @@ impl<P: Program> Decoder<P> {
             reader: Reader::default(),
             reported_time: None,
             address: None,
+            is_off: false,
             returns: VecDeque::new(),
             in_header: false,
             header_address: None,
@@ -163,19 +168,15 @@ impl<P: Program> Decoder<P> {
             Packet::Psb => (self.in_header, self.header_address) = (true, None),
             Packet::Fup(address) if self.in_header => self.header_address = address,
             Packet::PsbEnd => self.synchronize(),
+            Packet::Fup(_) if self.is_off => {}
             Packet::Fup(address) => self.follow_fup(address),
             Packet::Tip(target) => self.follow_tip(target),
             Packet::Enable(target) => self.resume_at(target),
-            Packet::Disable(target) => {
-                if !self.is_diverted {
-                    self.walk(target.map_or(Goal::Packet, Goal::Leaving));
-                }
-                self.resume_at(None);
-            }
+            Packet::Disable(target) => self.follow_disable(target),
             Packet::Overflow => {
                 self.fail(Fault::Overflow);
                 self.clock.lose_crystal();
-                (self.in_header, self.fup_is_status) = (false, true);
+                (self.in_header, self.fup_is_status, self.is_off) = (false, true, false);
             }
         }
         // What follows belongs to the next segment.
@@ -191,6 +192,20 @@ impl<P: Program> Decoder<P> {
         }
         self.returns.clear();
         self.resume_at(self.header_address);
+        self.is_off = self.header_address.is_none();
+    }
+
+    /// A system call leaves no address. Some CPUs leave none for a direct branch out of an address
+    /// filter either, and then the walk goes on a little way beyond it.
+    fn follow_disable(&mut self, target: Option<u64>) {
+        if !self.is_diverted
+            && let Some((block, _)) = self.walk(target.map_or(Goal::Packet, Goal::Leaving))
+            && (target.is_some() || block.exit != Exit::Indirect)
+        {
+            self.items.push(Item::Untraced);
+        }
+        self.resume_at(None);
+        self.is_off = true;
     }
 
     fn follow_fup(&mut self, address: Option<u64>) {
@@ -269,6 +284,7 @@ impl<P: Program> Decoder<P> {
     fn resume_at(&mut self, target: Option<u64>) {
         (self.address, self.fup_is_status, self.is_diverted) = (target, false, false);
         if target.is_some() {
+            self.is_off = false;
             self.report_time();
             self.items.extend(self.program.resume(self.clock.now).map(Item::Thread));
         }

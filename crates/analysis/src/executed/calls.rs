@@ -124,7 +124,8 @@ impl Calls {
         }
         thread.level += usize::from(transfer.caller.is_some());
         let current = thread.open.get(thread.real).filter(|it| it.level == thread.level);
-        if current.is_none_or(|it| it.id != shape.function && !shape.is_cold) {
+        let is_other = |it: &Open| it.id != shape.function && !shape.is_cold;
+        if transfer.is_new_root || current.is_none_or(is_other) {
             let is_tail_call = current.is_some() && thread.level > 0 && transfer.left == 0;
             // After a tail call, the callee takes its caller's place.
             while thread.open.last().is_some_and(|it| it.level == thread.level) {
@@ -168,7 +169,7 @@ impl Calls {
                 std::mem::replace(thread, ThreadCalls::new(at)).abandon(writer)?
             }
             (Event::Interrupt(resume), Some(thread)) => thread.stack.interrupt(*resume),
-            (Event::Gap(_), Some(thread)) => thread.stack.gap(),
+            (Event::Gap(_) | Event::Untraced, Some(thread)) => thread.stack.gap(),
             _ => {}
         }
         ControlFlow::Continue(())

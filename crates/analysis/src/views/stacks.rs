@@ -40,7 +40,9 @@ impl Truncation {
                 "they pass through code without frame pointers; build with -fno-omit-frame-pointer or record with --call-graph dwarf"
             }
             Truncation::LbrDepth => "the LBR holds no more calls; record with --call-graph dwarf",
-            Truncation::TraceStart => "their outer calls were made before the trace began",
+            Truncation::TraceStart => {
+                "their outer calls were made before the trace began, or before a switch between coroutines"
+            }
             Truncation::CopyTooSmall => {
                 "they are deeper than the copy of the stack; record with --call-graph dwarf,65528"
             }

@@ -4,7 +4,8 @@ mod print;
 
 use heatline_base::FileAddress;
 use iced_x86::{
-    Code, Decoder, DecoderOptions, FlowControl, InstructionInfoFactory, Mnemonic, OpAccess,
+    Code, Decoder, DecoderOptions, FlowControl, InstructionInfoFactory, Mnemonic, OpAccess, OpKind,
+    Register,
 };
 
 use crate::{Disassembler, Flow, Instruction, Labels, Syntax};
@@ -53,6 +54,13 @@ impl Disassembler for X86 {
             FlowControl::Return => instruction.mnemonic() != Mnemonic::Ret,
             _ => instruction.is_call_far() || instruction.is_call_far_indirect(),
         }
+    }
+
+    fn loads_stack_pointer(&mut self, code: &[u8]) -> bool {
+        let instruction = self.decoder(code, FileAddress(0)).decode();
+        instruction.mnemonic() == Mnemonic::Mov
+            && matches!(instruction.op0_register(), Register::RSP | Register::ESP)
+            && instruction.op1_kind() == OpKind::Memory
     }
 
     fn accesses_memory(&mut self, code: &[u8]) -> bool {

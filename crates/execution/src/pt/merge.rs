@@ -206,6 +206,7 @@ impl<'a> Merger<'a> {
                 Item::Interrupt(address) => {
                     observer(moment, Event::Interrupt(RuntimeAddress(address)))?
                 }
+                Item::Untraced => observer(moment, Event::Untraced)?,
                 Item::Missing(address, ref cause) => gap(Some(address), Cause::clone(cause))?,
                 Item::Fault(address, fault) => gap(address, Cause::Trace(fault))?,
             }

@@ -81,6 +81,7 @@ fn describe(item: &Item<Toy>) -> Vec<String> {
         Item::Time(time) => vec![format!("@{time}")],
         Item::Thread(()) => Vec::new(),
         Item::Interrupt(address) => vec![format!("!{address:x}")],
+        Item::Untraced => vec!["out".to_owned()],
         Item::Missing(address, ()) => vec![format!("?{address:x}")],
         Item::Fault(_, fault) => vec![format!("{fault:?}")],
     }
@@ -103,6 +104,14 @@ fn a_target_may_follow_the_branches_after_it() {
 #[test]
 fn an_interrupt_stops_within_a_block() {
     check(&[&sync(0x10), &fup(0x11), &tip(0x13), &tip(0x11), &tnt("T")], "10 !11 13 11 20 21");
+}
+
+#[test]
+fn nothing_runs_outside_an_address_filter() {
+    let (leave_for_20, enable_at_13) = ([0x21, 0x20, 0], [0x31, 0x13, 0]);
+    let ptwrite = [0x02, 0x92, 0, 0, 0, 0];
+    let outside = [&ptwrite[..], &fup(0x20), &ptwrite, &fup(0x21)].concat();
+    check(&[&sync(0x10), &leave_for_20, &outside, &enable_at_13, DISABLE], "10 11 out 13");
 }
 
 #[test]
