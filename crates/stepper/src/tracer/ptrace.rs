@@ -21,22 +21,30 @@ pub(super) enum Pace {
 }
 
 impl Tracee {
-    /// For requests that write nothing to this process.
-    fn command(self, request: c_uint, address: usize, data: u64) -> io::Result<c_long> {
-        // SAFETY: the kernel takes both arguments as numbers, or only reads through them.
-        match unsafe {
-            libc::syscall(libc::SYS_ptrace, request as c_long, self.0 as c_long, address, data)
-        } {
+    /// # Safety
+    /// If the request takes `data` as a pointer, it must be valid for that use.
+    unsafe fn request(self, request: c_uint, address: usize, data: u64) -> io::Result<()> {
+        let (request, tid) = (c_long::from(request), c_long::from(self.0));
+        // SAFETY: the caller vouches for `data`, and `address` is never one of this process.
+        match unsafe { libc::syscall(libc::SYS_ptrace, request, tid, address, data) } {
             -1 => Err(io::Error::last_os_error()),
-            result => Ok(result),
+            _ => Ok(()),
         }
+    }
+
+    /// For requests that write nothing to this process.
+    fn command(self, request: c_uint, address: usize, data: u64) -> io::Result<()> {
+        // SAFETY: the kernel takes `data` as a number, or only reads through it.
+        unsafe { self.request(request, address, data) }
     }
 
     /// # Safety
     /// The request must write at most one `T`, for which all zeros must be valid too.
     unsafe fn query<T>(self, request: c_uint, address: usize) -> Option<T> {
         let mut value = MaybeUninit::<T>::zeroed();
-        self.command(request, address, value.as_mut_ptr().expose_provenance() as u64).ok()?;
+        let pointer = value.as_mut_ptr().expose_provenance() as u64;
+        // SAFETY: there is room for the one `T`.
+        unsafe { self.request(request, address, pointer) }.ok()?;
         // SAFETY: the caller vouches for both the zeros and what the kernel wrote.
         Some(unsafe { value.assume_init() })
     }
@@ -50,7 +58,7 @@ impl Tracee {
             | libc::PTRACE_O_TRACEEXEC
             | libc::PTRACE_O_TRACEEXIT
             | libc::PTRACE_O_EXITKILL;
-        self.command(libc::PTRACE_SEIZE as _, 0, options as u64).map(drop)
+        self.command(libc::PTRACE_SEIZE as _, 0, options as u64)
     }
 
     pub(super) fn resume(self, pace: Pace, signal: c_int) {
@@ -128,7 +136,7 @@ impl Tracee {
         const CONTROL: usize = 7;
         let set = |register: usize, value| {
             let offset = offset_of!(libc::user, u_debugreg) + 8 * register;
-            self.command(libc::PTRACE_POKEUSER as _, offset, value).map(drop)
+            self.command(libc::PTRACE_POKEUSER as _, offset, value)
         };
         let mut enabled = 0;
         for (register, &address) in addresses.iter().enumerate() {

@@ -22,14 +22,14 @@ impl Signals {
     /// Without `SA_RESTART`, so that each signal ends a wait.
     pub(super) fn catch() -> Signals {
         MUST_END.store(false, Ordering::Relaxed);
-        // SAFETY: all zeros is a valid `sigaction`, and the handler only stores to an atomic.
-        let earlier = CAUGHT.map(|signal| unsafe {
-            let [mut action, mut earlier]: [libc::sigaction; 2] = std::mem::zeroed();
-            action.sa_sigaction = note as extern "C" fn(c_int) as usize;
-            libc::sigaction(signal, &raw const action, &raw mut earlier);
+        // SAFETY: all zeros is a valid `sigaction`.
+        let mut action: libc::sigaction = unsafe { std::mem::zeroed() };
+        action.sa_sigaction = note as extern "C" fn(c_int) as usize;
+        let earlier = CAUGHT.map(|signal| {
+            let earlier = replace_action(signal, &action);
             // As under nohup.
             if earlier.sa_sigaction == libc::SIG_IGN && signal == libc::SIGHUP {
-                libc::sigaction(signal, &raw const earlier, std::ptr::null_mut());
+                replace_action(signal, &earlier);
             }
             earlier
         });
@@ -50,10 +50,16 @@ impl Drop for Signals {
     fn drop(&mut self) {
         tick_every(0);
         for (signal, earlier) in CAUGHT.into_iter().zip(&self.0) {
-            // SAFETY: this is the action that the kernel gave for the same signal.
-            unsafe { libc::sigaction(signal, earlier, std::ptr::null_mut()) };
+            replace_action(signal, earlier);
         }
     }
+}
+
+fn replace_action(signal: c_int, action: &libc::sigaction) -> libc::sigaction {
+    let mut earlier = *action;
+    // SAFETY: the handler is `note`, which only stores to an atomic, or one that was there before.
+    unsafe { libc::sigaction(signal, action, &raw mut earlier) };
+    earlier
 }
 
 fn tick_every(microseconds: i64) {
