@@ -1,20 +1,17 @@
 //! The instructions between the branch records of each sample.
 
-use std::collections::BTreeMap;
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use heatline_base::{FxHashMap, Interner, RuntimeAddress};
 use heatline_disasm::Flow;
-use heatline_perf_data::{Branch, Chunk, PerfData, kind};
+use heatline_perf_data::{Branch, PerfData};
 use heatline_profile::Thread;
 use heatline_profile::perf::{Context, Timeline};
 
 use crate::mapped::{Mapped, in_kernel};
 use crate::{Block, Cause, Event, Gap, Load, Moment, Note, Observer, Taken};
 
-const FINISHED_ROUND: u32 = 68;
-/// How many samples may wait to be sorted in a recording that is not divided into rounds.
 const WAITING_LIMIT: usize = 1 << 16;
 /// Code that runs further than this without a taken branch is a sign of lost records.
 const LONGEST_STRETCH: u64 = 16 << 10;
@@ -45,46 +42,14 @@ pub fn play_branches(
     let mapped = Mapped::new(timeline);
     let mut player =
         Player { mapped, load, observer, threads, moment, known: FxHashMap::default() };
-    let mut waiting = BTreeMap::new();
-    // No record is older than the newest of the round before the last.
-    let (mut settled, mut newest) = (0, 0);
-    let mut read = |chunk: &Chunk| {
-        let mut flow = ControlFlow::Continue(());
-        data.read_chunk(chunk, |record| {
-            let mut until = 0;
-            if record.kind == FINISHED_ROUND {
-                until = std::mem::replace(&mut settled, newest);
-            } else if record.kind == kind::SAMPLE
-                && let Some(it) = data.events.sample(record).filter(|it| events.contains(&it.event))
-            {
-                let has_run = |it: &Branch| (it.from.0 != 0 || it.to.0 != 0) && !it.is_wrong_path;
-                let mut branches: Vec<_> = it.branches.filter(has_run).collect();
-                branches.reverse();
-                let moment = timeline.moment(it.time, record);
-                newest = newest.max(moment);
-                let sample = Sample {
-                    ip: it.ip,
-                    ids: (it.pid, it.tid),
-                    cpu: it.cpu,
-                    time: it.time,
-                    branches,
-                };
-                waiting.insert((moment, record.sequence), sample);
-            }
-            while flow.is_continue()
-                && (waiting.len() > WAITING_LIMIT
-                    || waiting.keys().next().is_some_and(|it| it.0 < until))
-                && let Some(((moment, _), sample)) = waiting.pop_first()
-            {
-                flow = player.play(moment, &sample);
-            }
-            flow
-        });
-        flow
+    let keep = |it: heatline_perf_data::Sample<'_>| {
+        events.contains(&it.event).then_some(())?;
+        let has_run = |it: &Branch| (it.from.0 != 0 || it.to.0 != 0) && !it.is_wrong_path;
+        let mut branches: Vec<_> = it.branches.filter(has_run).collect();
+        branches.reverse();
+        Some(Sample { ip: it.ip, ids: (it.pid, it.tid), cpu: it.cpu, time: it.time, branches })
     };
-    if timeline.chunks().iter().try_for_each(&mut read).is_continue() {
-        let _ = waiting.iter().try_for_each(|(&(moment, _), sample)| player.play(moment, sample));
-    }
+    let _ = timeline.samples_in_order(data, WAITING_LIMIT, keep, |at, it| player.play(at, &it));
 }
 
 struct Player<'a, 'o> {

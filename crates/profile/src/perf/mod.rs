@@ -8,6 +8,7 @@ mod chain;
 mod fold;
 mod losses;
 mod off_cpu;
+mod ordered;
 mod programs;
 mod timeline;
 

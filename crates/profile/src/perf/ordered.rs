@@ -1,0 +1,53 @@
+//! Samples in order of time, for the tools that list them rather than sum them.
+
+use std::collections::BTreeMap;
+use std::ops::ControlFlow;
+
+use heatline_perf_data::{PerfData, Sample, kind};
+
+use super::Timeline;
+
+/// perf writes this each time that it has emptied every CPU's buffer.
+const FINISHED_ROUND: u32 = 68;
+
+impl Timeline {
+    /// Visits what `keep` makes of each sample, with its moment. At most `waiting_limit` wait to be
+    /// sorted, which matters in a recording that is not divided into rounds.
+    pub fn samples_in_order<T, B>(
+        &self,
+        data: &PerfData,
+        waiting_limit: usize,
+        mut keep: impl FnMut(Sample<'_>) -> Option<T>,
+        mut visit: impl FnMut(u64, T) -> ControlFlow<B>,
+    ) -> ControlFlow<B> {
+        let mut waiting = BTreeMap::new();
+        // No record is older than the newest of the round before the last.
+        let (mut settled, mut newest) = (0, 0);
+        for chunk in self.chunks() {
+            let mut flow = ControlFlow::Continue(());
+            data.read_chunk(chunk, |record| {
+                let mut until = 0;
+                if record.kind == FINISHED_ROUND {
+                    until = std::mem::replace(&mut settled, newest);
+                } else if record.kind == kind::SAMPLE
+                    && let Some(sample) = data.events.sample(record)
+                    && let moment = self.moment(sample.time, record)
+                    && let Some(kept) = keep(sample)
+                {
+                    newest = newest.max(moment);
+                    waiting.insert((moment, record.sequence), kept);
+                }
+                while flow.is_continue()
+                    && (waiting.len() > waiting_limit
+                        || waiting.keys().next().is_some_and(|&(moment, _)| moment < until))
+                    && let Some(((moment, _), kept)) = waiting.pop_first()
+                {
+                    flow = visit(moment, kept);
+                }
+                if flow.is_continue() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+            });
+            flow?;
+        }
+        waiting.into_iter().try_for_each(|((moment, _), kept)| visit(moment, kept))
+    }
+}
