@@ -122,8 +122,11 @@ fn half_a_recording_gives_about_half_of_its_instructions() {
         let percent = 100 * decoded.len() / expected.len();
         assert!((25..75).contains(&percent), "{percent}%");
         for name in ["insn-trace", "prof-report"] {
-            let warnings = run(tool(name, &folder).args(["-i", "half"])).stderr;
-            assert!(warnings.contains("cut short"), "{warnings}");
+            for filter in [&[][..], &["--time", "0,99999999"], &["--time", "0,1"], &["--tid", "1"]]
+            {
+                let warnings = run(tool(name, &folder).args(["-i", "half"]).args(filter)).stderr;
+                assert!(warnings.contains("cut short"), "{name} {filter:?}: {warnings}");
+            }
         }
     }
 }

@@ -124,3 +124,11 @@ pub enum Cause {
     #[error(transparent)]
     Saved(heatline_stepper::ReadError),
 }
+
+impl Event<'_> {
+    /// Whether it is a gap that may hide other threads and later times than its moment's.
+    #[inline]
+    pub fn is_loss(&self) -> bool {
+        matches!(self, Event::Gap(Gap { cause: Cause::Lost | Cause::Saved(_), .. }))
+    }
+}

@@ -106,6 +106,11 @@ impl PerfData {
 }
 
 impl Attr {
+    /// Whether each sample holds a piece of a hardware trace.
+    pub fn samples_trace(&self) -> bool {
+        self.has(field::AUX)
+    }
+
     pub fn has_branches(&self) -> bool {
         self.has(field::BRANCH_STACK)
     }

@@ -91,7 +91,7 @@ impl<'a> Counter<'a> {
     fn add(&mut self, at: &Moment, event: Event<'_>) -> ControlFlow<()> {
         let is_counted =
             self.time.is_none_or(|range| at.time.is_some_and(|time| range.contains(&time)));
-        if is_counted {
+        if is_counted || event.is_loss() {
             self.gaps.note(at, &event);
         }
         self.counts.add(at, event, is_counted);

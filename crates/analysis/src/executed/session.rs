@@ -87,6 +87,9 @@ impl<'a> Session<'a> {
     pub(super) fn take(&mut self, at: &Moment, event: Event<'_>) -> ControlFlow<()> {
         self.has_run |= matches!(event, Event::Run { .. });
         if !self.passes(at) {
+            if event.is_loss() {
+                self.gaps.note(at, &event);
+            }
             return ControlFlow::Continue(());
         }
         let starts_gap = self.gaps.note(at, &event);

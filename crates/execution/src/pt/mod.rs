@@ -64,6 +64,11 @@ impl HardwareTrace {
         });
         let name = match info {
             None => return HardwareTrace::None,
+            Some((Hardware::IntelPt, _))
+                if data.events.iter().any(|it| it.attr.samples_trace()) =>
+            {
+                "--aux-sample"
+            }
             Some((Hardware::IntelPt, settings)) => {
                 return PtTrace::set_up(data, &settings, rings, schedule);
             }
