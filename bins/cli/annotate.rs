@@ -22,7 +22,7 @@ pub struct Annotate {
     #[arg(short, long, value_name = "NAME", conflicts_with = "baseline")]
     symbol: Option<String>,
     /// Read the function from this file, with no recording
-    #[arg(long, value_name = "ELF", requires = "symbol")]
+    #[arg(long, value_name = "ELF", requires = "symbol", conflicts_with_all = ["inputs", "context"])]
     binary: Option<PathBuf>,
     /// Name the type and field that each instruction touches
     #[arg(long, requires = "symbol")]
@@ -45,7 +45,7 @@ pub struct Annotate {
 struct Output {
     #[arg(long, value_enum, default_value_t)]
     format: Format,
-    /// Show only this many lines around the hot ones [default: 2, or all of a FILE]
+    /// Show only this many lines or instructions around the hot ones [default: 2, or all of a FILE or function]
     #[arg(long, value_name = "LINES")]
     context: Option<u32>,
     /// The share from which a line or a type is hot
@@ -90,15 +90,19 @@ impl Tool for Annotate {
 }
 
 impl Annotate {
-    fn show_source(&self, db: &mut Database) -> anyhow::Result<()> {
-        let (output, terminal) = (&self.output, self.output.color.terminal());
-        let is_summary = self.files.is_empty();
-        let request = AnnotationRequest {
+    fn request(&self) -> AnnotationRequest {
+        let (output, is_summary) = (&self.output, self.files.is_empty() && self.symbol.is_none());
+        AnnotationRequest {
             files: self.files.clone(),
             percent_limit: output.percent_limit,
             context: output.context.or(is_summary.then_some(2)),
             limit: output.limit.or(is_summary.then_some(15)).filter(|&limit| limit > 0),
-        };
+        }
+    }
+
+    fn show_source(&self, db: &mut Database) -> anyhow::Result<()> {
+        let (output, terminal, request) =
+            (&self.output, self.output.color.terminal(), self.request());
         let selection = self.samples.selection(db)?;
         db.download_sources(&selection)?;
         if let Some(baseline) = self.comparing.baseline(db)? {
@@ -162,7 +166,9 @@ impl Annotate {
         };
         let warnings = listing.overview.as_ref().map_or(&[][..], |overview| &overview.warnings);
         Ok(print(warnings, |out| match self.output.format {
-            Format::Text => text::listing(out, &terminal, &listing),
+            Format::Text => {
+                text::listing(out, &terminal, &listing, &listing.excerpts(&self.request()))
+            }
             Format::Json => json::listing(out, &listing),
             Format::Csv => csv::listing(out, &listing),
         })?)

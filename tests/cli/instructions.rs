@@ -1,14 +1,14 @@
 //! Listings, and what `insn-trace` does without ptrace. The rest is in `tests/corpus`, where it can
 //! show as skipped.
 
-use crate::support::heatline;
 use crate::support::insn::{branch_event, insn_trace};
 use crate::support::perf_writer::{Event, PerfWriter, USER};
+use crate::support::{fixture, heatline, items, json, samples};
 
 #[cfg(target_arch = "x86_64")]
 #[test]
 fn data_operands_are_named() {
-    use crate::support::{items, json, run, scratch_copy};
+    use crate::support::{run, scratch_copy};
 
     let folder = scratch_copy("insn");
     let words = "-O1 -shared -fPIC -fno-plt -fno-builtin -o operands.so operands.c".split(' ');
@@ -37,6 +37,9 @@ fn recordings_that_hold_no_usable_trace_say_why() {
     for (event, cause) in cases {
         insn_trace(PerfWriter::new(&[event]).save(), "--raw").fails_with(cause);
     }
+    let mut file = PerfWriter::new(&[Event::clock(1 << 20), Event { kind: 9, ..Event::default() }]);
+    file.record(70, 0, file.fields().u32(1).u32(0));
+    insn_trace(file.save(), "--raw").fails_with("--aux-sample trace is not decoded");
     for (hardware, name) in [(3, "CoreSight trace is not decoded"), (4, "SPE trace is not decoded")]
     {
         let mut file = PerfWriter::new(&[
@@ -52,5 +55,19 @@ fn recordings_that_hold_no_usable_trace_say_why() {
             report.success().contains("1 samples") && report.stderr.contains(name),
             "{report:#?}"
         );
+    }
+}
+
+#[test]
+fn context_leaves_only_the_hot_instructions() {
+    let folder = fixture("profiles/cpp");
+    let listing = json("annotate", &folder, &["-s", "chase"]);
+    let rows = items(&listing["functions"][0]["instructions"]);
+    let hottest = (0..rows.len()).max_by_key(|&it| samples(&rows[it]["total"])).unwrap();
+    let text = heatline("annotate", &folder, &["-s", "chase", "--context", "1", "--limit", "1"]);
+    let shown: Vec<_> = text.success().lines().filter(|line| line.contains(" +0x")).collect();
+    assert_eq!(shown.len(), 3, "{}", text.stdout);
+    for (line, row) in shown.iter().zip(&rows[hottest - 1..]) {
+        assert!(line.ends_with(row["text"].as_str().unwrap()), "{line}");
     }
 }

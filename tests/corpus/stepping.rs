@@ -6,9 +6,9 @@ use std::process::{Child, ChildStdout, Stdio};
 use serde_json::Value;
 
 use crate::needs::stepping_tests;
-use crate::support::insn::{addresses, built, gaps, insn_trace, traced};
+use crate::support::insn::{addresses, build, built, gaps, insn_trace, traced};
 use crate::support::lsp::Client;
-use crate::support::{damage, heatline, items, json, line_of, samples, tool};
+use crate::support::{damage, heatline, items, json, line_of, samples, scratch_copy, tool};
 
 pub(crate) fn tests() -> Vec<libtest_mimic::Trial> {
     stepping_tests![
@@ -22,6 +22,8 @@ pub(crate) fn tests() -> Vec<libtest_mimic::Trial> {
         a_run_that_is_traced_from_its_start_has_whole_stacks,
         a_run_that_fails_to_start_leaves_the_saved_trace_alone,
         a_coroutine_is_not_charged_for_another,
+        control_characters_are_never_printed,
+        sources_read_the_same_however_they_were_saved,
         damage_and_a_rebuilt_binary_are_gaps,
         what_cannot_be_stepped_is_explained,
         the_program_runs_on_after_the_limit,
@@ -193,6 +195,64 @@ fn a_coroutine_is_not_charged_for_another() {
             .collect();
         assert_eq!(stacks, [format!("coroutines;{owner}")]);
     }
+}
+
+/// `calls`, built from its source as `change` leaves it.
+fn changed_calls(change: impl Fn(String) -> Vec<u8>) -> tempfile::TempDir {
+    let folder = scratch_copy("insn");
+    let source = folder.path().join("calls.c");
+    std::fs::write(&source, change(std::fs::read_to_string(&source).unwrap())).unwrap();
+    build(folder.path(), "calls");
+    folder
+}
+
+fn control_characters_are_never_printed() {
+    let folder = changed_calls(|text| text.replace("leaf line", "\x1b[2J\u{9b}").into());
+    let (built, program) = (folder.path().join("calls"), "a\x1b[1m\u{9b}");
+    let mut bytes = std::fs::read(&built).unwrap();
+    for name in [&b"leaf\0"[..], b"add\0", b"tally\0", b"sum\0"] {
+        for at in 0..bytes.len() {
+            if bytes[at..].starts_with(name) {
+                bytes[at + 1] = 0x1b;
+            }
+        }
+    }
+    std::fs::write(&built, bytes).unwrap();
+    std::fs::rename(built, folder.path().join(program)).unwrap();
+    insn_trace(&folder, &format!("--start-at main --limit 200 -o steps -- ./{program}")).success();
+    let check = |name: &str, words: &str| {
+        let words: Vec<_> = words.split(' ').chain(["-i", "steps"]).collect();
+        let outcome = heatline(name, &folder, &words);
+        let all = [outcome.success(), &outcome.stderr].concat();
+        let is_raw = |it: char| it.is_control() && !"\t\r\n".contains(it);
+        assert!(!all.contains(is_raw) && all.contains("1b"), "{words:?}: {all:?}");
+    };
+    for format in ["text", "json"] {
+        check("insn-trace", &format!("--format {format} --source --data-type"));
+        check("insn-trace", &format!("--format {format} --calls"));
+    }
+    for format in ["text", "json", "csv"] {
+        for name in ["main", "l\x1baf"] {
+            check("annotate", &format!("--format {format} -s {name} --code-with-type"));
+        }
+    }
+    std::fs::remove_file(folder.path().join(program)).unwrap();
+    check("insn-trace", "--raw");
+}
+
+fn sources_read_the_same_however_they_were_saved() {
+    let headings = |folder: tempfile::TempDir| -> Vec<String> {
+        let trace = insn_trace(&folder, "--start-at leaf --limit 12 --source -- ./calls");
+        let listing = heatline("annotate", &folder, &["--binary", "calls", "-s", "leaf"]);
+        let lines = trace.success().split('\n').chain(listing.success().split('\n'));
+        lines.filter(|line| line.trim_start().starts_with("calls.c:")).map(String::from).collect()
+    };
+    let clean = headings(built("calls"));
+    assert!(clean.iter().any(|line| line.ends_with("/* leaf line */")), "{clean:?}");
+    let windows = |text: String| format!("\u{feff}{}", text.replace('\n', "\r\n")).into();
+    assert_eq!(headings(changed_calls(windows)), clean);
+    let latin_1 = |text: String| [b"/* \xe9 */", text.as_bytes()].concat();
+    assert_eq!(headings(changed_calls(latin_1)), clean);
 }
 
 fn damage_and_a_rebuilt_binary_are_gaps() {

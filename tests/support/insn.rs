@@ -8,16 +8,20 @@ use serde_json::Value;
 use super::perf_writer::{BRANCH_STACK, Event};
 use super::{Outcome, heatline, run, scratch_copy};
 
-/// A scratch folder with `program` built in it. Binding at load time keeps the dynamic linker out
-/// of the steps.
+/// A scratch folder with `program` built in it.
 pub fn built(program: &str) -> tempfile::TempDir {
     let folder = scratch_copy("insn");
+    build(folder.path(), program);
+    folder
+}
+
+/// Binding at load time keeps the dynamic linker out of the steps.
+pub fn build(folder: &Path, program: &str) {
     let cc = |words: &str| {
-        run(Command::new("cc").args(words.split(' ')).current_dir(&folder)).success().len()
+        run(Command::new("cc").args(words.split(' ')).current_dir(folder)).success().len()
     };
     cc(&format!("-g -O1 -Wl,-z,now -o {program} {program}.c -pthread -ldl"));
     cc("-g -O1 -shared -fPIC -o late.so late.c");
-    folder
 }
 
 pub fn branch_event(branch_sample_type: u64) -> Event {

@@ -50,7 +50,7 @@ pub trait Disassembler {
     }
 
     /// Whether the instruction at the start of `code` reads or writes memory.
-    fn accesses_memory(&mut self, code: &[u8]) -> bool;
+    fn accesses_memory(&mut self, code: &[u8], address: FileAddress) -> bool;
 
     /// Whether that instruction is a branch that may change privilege or segment, as `iret`.
     fn is_far(&mut self, _code: &[u8]) -> bool {

@@ -13,12 +13,12 @@ fn list(arch: Arch, regions: &[(u64, u8)], code: &[u8]) -> Vec<String> {
     let instructions = disassembler.decode_all(code, FileAddress(0x100));
     let row = |instruction: crate::Instruction| {
         let code = &code[instruction.address.0 as usize - 0x100..];
+        let star = if disassembler.accesses_memory(code, instruction.address) { " *" } else { "" };
         let text = disassembler.text(code, instruction.address, &labels);
         let flow = match instruction.flow {
             Flow::Next | Flow::Invalid => String::new(),
             flow => format!(" ; {}", format!("{flow:?}").split('(').next().unwrap()),
         };
-        let star = if disassembler.accesses_memory(code) { " *" } else { "" };
         text.split_whitespace().collect::<Vec<_>>().join(" ") + &flow + star
     };
     instructions.into_iter().map(row).collect()
@@ -43,6 +43,12 @@ fn thumb_data_and_arm_follow_the_regions() {
         "bne f+20 ; Branch",
     ];
     assert_eq!(list(Arch::Arm, &[(0x100, b't'), (0x10c, b'd'), (0x110, b'a')], &code), expected);
+}
+
+#[test]
+fn data_that_looks_like_a_load_touches_no_memory() {
+    let listed = list(Arch::Arm, &[(0x104, b'd'), (0x108, b'a')], &b"\x00\x00\x91\xe5".repeat(3));
+    assert_eq!(listed, ["ldr r0, [r1] *", ".word 0xe5910000", "ldr r0, [r1] *"]);
 }
 
 #[test]

@@ -74,7 +74,7 @@ impl Known {
         address: FileAddress,
         symbol: Option<Symbol<'_>>,
     ) -> Option<Access> {
-        self.disassembler.as_mut()?.accesses_memory(bytes).then_some(())?;
+        self.disassembler.as_mut()?.accesses_memory(bytes, address).then_some(())?;
         let infer = || {
             self.opened.with_dependent(|_, readers| {
                 let (types, symbol) =

@@ -103,7 +103,9 @@ fn meanings(
                 let (bytes, disassembler) = code.bytes_from(address).zip(disassembler.as_mut())?;
                 match disassembler.decode(bytes, address).flow {
                     Flow::Invalid => Some(Meaning::Unknown(Unknown::Undecodable)),
-                    _ => (!disassembler.accesses_memory(bytes)).then_some(Meaning::NoMemory),
+                    _ => {
+                        (!disassembler.accesses_memory(bytes, address)).then_some(Meaning::NoMemory)
+                    }
                 }
             };
             // Many functions are sampled only where they compute.

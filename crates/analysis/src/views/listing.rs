@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -21,7 +22,8 @@ use crate::selected::selected;
 use crate::selection::View;
 use crate::tally::Keys;
 use crate::{
-    Costs, Database, Error, Overview, Result, Selection, SourceText, Syntax, names, sources, types,
+    AnnotationRequest, Costs, Database, Error, Overview, Result, Selection, SourceText, Syntax,
+    names, sources, types,
 };
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -98,6 +100,33 @@ impl InstructionRow {
 impl FunctionListing {
     pub fn self_cost(&self) -> heatline_base::Cost {
         self.instructions.iter().map(|row| row.costs.own).sum()
+    }
+}
+
+impl Listing {
+    /// For each function, its hot instructions with their context, joined where they meet.
+    pub fn excerpts(&self, request: &AnnotationRequest) -> Vec<Vec<Range<usize>>> {
+        let all = |function: &FunctionListing| 0..function.instructions.len();
+        let (Some(overview), Some(context)) = (&self.overview, request.context) else {
+            return self.functions.iter().map(|function| vec![all(function)]).collect();
+        };
+        let mut hot = Vec::new();
+        for (function, listed) in self.functions.iter().enumerate() {
+            let rows = listed.instructions.iter().map(|row| row.costs.total).enumerate();
+            hot.extend(rows.filter(|it| !it.1.is_zero()).map(|(row, heat)| (function, row, heat)));
+        }
+        request.keep_hottest(&mut hot, |it| it.2, overview.whole);
+        hot.sort_unstable();
+        let mut excerpts = vec![Vec::<Range<usize>>::new(); self.functions.len()];
+        for (function, row, _) in hot {
+            let start = row.saturating_sub(context as usize);
+            let end = all(&self.functions[function]).end.min(row + context as usize + 1);
+            match excerpts[function].last_mut().filter(|last| start <= last.end + 1) {
+                Some(last) => last.end = end,
+                None => excerpts[function].push(start..end),
+            }
+        }
+        excerpts
     }
 }
 
@@ -296,7 +325,7 @@ fn list(
                 inlined,
             ));
         }
-        let memory = disassembler.accesses_memory(bytes);
+        let memory = disassembler.accesses_memory(bytes, address);
         let access = accesses.as_ref().filter(|_| memory).map(|it| access_or_unknown(it, address));
         InstructionRow {
             address,

@@ -30,6 +30,16 @@ pub struct AnnotationRequest {
     pub limit: Option<usize>,
 }
 
+impl AnnotationRequest {
+    pub(super) fn keep_hottest<T>(&self, all: &mut Vec<T>, heat: fn(&T) -> Cost, whole: Cost) {
+        // A flat profile has nothing above the limit, but still has hottest parts.
+        const FEWEST: usize = 5;
+        all.sort_by_key(|it| Reverse(heat(it)));
+        let hot = all.partition_point(|it| heat(it).percent_of(whole) >= self.percent_limit);
+        all.truncate(hot.max(FEWEST).min(self.limit.unwrap_or(usize::MAX)));
+    }
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Annotation {
     pub overview: Overview,
@@ -225,12 +235,7 @@ fn excerpts(
             lines.iter().map(move |(line, function)| (file, line.line, heat(line), *function))
         })
         .collect();
-    hot.sort_by_key(|&(_, _, heat, _)| Reverse(heat));
-    let above_limit =
-        hot.partition_point(|&(_, _, heat, _)| heat.percent_of(whole) >= request.percent_limit);
-    // A flat profile has no line above the limit, but still has hottest ones.
-    const FEWEST: usize = 5;
-    hot.truncate(above_limit.max(FEWEST).min(request.limit.unwrap_or(usize::MAX)));
+    request.keep_hottest(&mut hot, |it| it.2, whole);
     hot.sort_by_key(|&(file, line, ..)| (file, line));
 
     let context = request.context.unwrap_or(u32::MAX);

@@ -69,7 +69,7 @@ impl Disassembler for Aarch64 {
         Text::first(&self.0, code, address).map_or_else(unknown, |text| text.finish(label))
     }
 
-    fn accesses_memory(&mut self, code: &[u8]) -> bool {
+    fn accesses_memory(&mut self, code: &[u8], _: FileAddress) -> bool {
         word(code).is_some_and(|word| {
             let is_load_or_store = word & 0x0a00_0000 == 0x0800_0000;
             let is_sve_memory = word & 0x9e00_0000 == 0x8400_0000;

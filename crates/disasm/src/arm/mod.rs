@@ -15,8 +15,6 @@ pub(crate) struct Arm {
     regions: Regions,
     /// The last that was decoded. An `it` comes with the instructions that it makes conditional.
     recent: Vec<Decoded>,
-    /// The instruction that was last asked about, as an index into `recent`.
-    current: usize,
 }
 
 struct Decoded {
@@ -33,16 +31,16 @@ impl Arm {
         };
         let versions = |mode| Some([build(mode, None)?, build(mode, Some(ArchExtraMode::V8))?]);
         let (arm, thumb) = (versions(ArchMode::Arm)?, versions(ArchMode::Thumb)?);
-        Some(Arm { arm, thumb, regions, recent: Vec::new(), current: 0 })
+        Some(Arm { arm, thumb, regions, recent: Vec::new() })
     }
 
     fn find(&mut self, code: &[u8], address: FileAddress) -> &Decoded {
         let is_it = |it: &Decoded| it.instruction.address == address && code.starts_with(&it.bytes);
-        self.current = self.recent.iter().position(is_it).unwrap_or_else(|| {
+        let index = self.recent.iter().position(is_it).unwrap_or_else(|| {
             self.recent = self.decode_group(code, address);
             0
         });
-        &self.recent[self.current]
+        &self.recent[index]
     }
 
     fn decode_group(&self, code: &[u8], address: FileAddress) -> Vec<Decoded> {
@@ -152,9 +150,7 @@ impl Disassembler for Arm {
         decoded.text.finish(decoded.instruction.target().and_then(labels))
     }
 
-    /// With no address to tell the encoding by, this goes by the instruction last asked about.
-    fn accesses_memory(&mut self, code: &[u8]) -> bool {
-        let address = self.recent.get(self.current).map(|it| it.instruction.address);
-        self.find(code, address.unwrap_or_default()).memory
+    fn accesses_memory(&mut self, code: &[u8], address: FileAddress) -> bool {
+        self.find(code, address).memory
     }
 }

@@ -94,7 +94,7 @@ impl Disassembler for S390x {
     }
 
     /// Many instructions are written with an address that they only compute.
-    fn accesses_memory(&mut self, code: &[u8]) -> bool {
+    fn accesses_memory(&mut self, code: &[u8], _: FileAddress) -> bool {
         const ONLY_COMPUTE: [&str; 14] = [
             "la", "lay", "lae", "laey", "pfd", "pfdrl", "rll", "rllg", "tcdb", "tceb", "tcxb",
             "lcbb", "srnm", "srnmb",

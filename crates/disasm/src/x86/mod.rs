@@ -63,7 +63,7 @@ impl Disassembler for X86 {
             && instruction.op1_kind() == OpKind::Memory
     }
 
-    fn accesses_memory(&mut self, code: &[u8]) -> bool {
+    fn accesses_memory(&mut self, code: &[u8], _: FileAddress) -> bool {
         let instruction = self.decoder(code, FileAddress(0)).decode();
         let mut factory = InstructionInfoFactory::new();
         let used = factory.info(&instruction).used_memory();
@@ -73,7 +73,10 @@ impl Disassembler for X86 {
 
 #[inline]
 fn summarize(instruction: &iced_x86::Instruction) -> Instruction {
-    let target = || Some(instruction.near_branch_target()).filter(|&to| to != 0).map(FileAddress);
+    let target = || {
+        (instruction.is_call_near() || instruction.is_jmp_short_or_near())
+            .then(|| FileAddress(instruction.near_branch_target()))
+    };
     let flow = match instruction.flow_control() {
         FlowControl::Next | FlowControl::XbeginXabortXend => Flow::Next,
         FlowControl::ConditionalBranch => {
@@ -96,5 +99,19 @@ fn summarize(instruction: &iced_x86::Instruction) -> Instruction {
         flow,
         repeats: has_rep && instruction.is_string_instruction(),
         is_nop: instruction.mnemonic() == Mnemonic::Nop,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// An object file's first function is there.
+    #[test]
+    fn address_zero_is_a_target() {
+        let code = b"\xe8\xfb\xff\xff\xff\xeb\xf9";
+        let listed = X86::new(64, Syntax::Att).decode_all(code, FileAddress(0));
+        let start = Some(FileAddress(0));
+        assert!(listed.iter().map(|it| it.flow).eq([Flow::Call(start), Flow::Jump(start)]));
     }
 }

@@ -9,6 +9,7 @@ use heatline_base::{FxHashMap, Id, Interner};
 
 use super::{Format, Prefix, Suffixes, hex_bytes};
 use crate::terminal::{BOLD, DIM, PATH};
+use crate::text::heading::{file_name, heading};
 use crate::{Terminal, access_remark, printable};
 
 /// Deeper calls show their depth as a number.
@@ -90,8 +91,11 @@ impl Text {
         self.chain_ids.remove(&block);
         if instructions.iter().any(|it| !it.frames.is_empty()) {
             let chain = |it: &TracedInstruction| {
-                self.chains
-                    .intern(it.frames.iter().rev().map(|it| source_line(terminal, it)).collect())
+                let line = |(depth, TracedFrame { frame, text }): (usize, &TracedFrame)| {
+                    let indent = 2 * depth.min(INDENT_LIMIT);
+                    " ".repeat(indent) + &heading(terminal, frame, text.as_deref(), true, indent)
+                };
+                self.chains.intern(it.frames.iter().rev().enumerate().map(line).collect())
             };
             self.chain_ids.insert(block, instructions.iter().map(chain).collect());
         }
@@ -143,10 +147,8 @@ impl Text {
                     .zip(above.into_iter().flatten())
                     .take_while(|(a, b)| a == b)
                     .count();
-                for (depth, line) in
-                    lines.iter().enumerate().skip(same.min(lines.len().saturating_sub(1)))
-                {
-                    writeln!(out, "{:1$}{line}", "", 2 * depth.min(INDENT_LIMIT))?;
+                for line in &lines[same.min(lines.len().saturating_sub(1))..] {
+                    writeln!(out, "{line}")?;
                 }
             }
             self.suffixes.copy(out, prefix(&mut self.prefix, at)?, block, index..index + 1);
@@ -228,22 +230,4 @@ fn prefix<'a>(prefix: &'a mut Prefix, at: &Moment) -> io::Result<&'a [u8]> {
         Some(time) => write!(out, "{:>5}.{:09}:  ", time / 1_000_000_000, time % 1_000_000_000),
         None => write!(out, " "),
     })
-}
-
-fn file_name(path: &std::path::Path) -> String {
-    printable(&path.file_name().unwrap_or(path.as_os_str()).to_string_lossy()).into_owned()
-}
-
-fn source_line(terminal: &Terminal, TracedFrame { frame, text }: &TracedFrame) -> String {
-    let file = frame.file.as_deref().map_or("?".to_owned(), file_name);
-    let number = frame.line.map_or("?".to_owned(), |line| line.to_string());
-    let position = format!("{file}:{}{number}", if frame.approximate { "~" } else { "" });
-    let name =
-        heatline_analysis::shorten(&printable(frame.symbol.as_deref().unwrap_or("[unknown]")), 40);
-    let name = if frame.inlined { name + " (inlined)" } else { name };
-    let text =
-        terminal.source(text.as_deref().unwrap_or_default(), position.len() + name.len() + 8);
-    format!("{} {}  {text}", terminal.paint(PATH, position), terminal.paint(DIM, name))
-        .trim_end()
-        .to_owned()
 }

@@ -4,6 +4,7 @@ mod binaries;
 mod call_tree;
 mod comparison;
 mod data_types;
+pub(crate) mod heading;
 mod layout;
 mod listing;
 mod overview;
