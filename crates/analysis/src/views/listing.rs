@@ -68,7 +68,7 @@ pub struct InstructionRow {
     pub frames: Vec<ListingFrame>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ListingFrame {
     pub symbol: Option<Arc<str>>,
     pub file: Option<Arc<Path>>,
