@@ -17,7 +17,10 @@ pub(crate) const NOTES: &[Feature<Vec<Note>>] =
 
 /// Each gives sections for the hover of a marked line, in this order.
 pub(crate) const HOVER_SECTIONS: &[HoverFeature] =
-    &[traced_calls::values, hover::calls, crate::fields::hover, hover::instructions];
+    &[traced_calls::values, hover::calls, hover::instructions];
+
+/// These follow. They may take long after a load, and a hover then goes without them.
+pub(crate) const SLOW_HOVER_SECTIONS: &[HoverFeature] = &[crate::fields::hover];
 
 /// Each runs once after a load. Its error is shown. A file that it writes is noticed like any
 /// other.
@@ -27,7 +30,7 @@ pub(crate) const CHORES: &[Feature<()>] =
     }];
 
 type Feature<T> = fn(&Database, &Selection) -> Result<T>;
-type HoverFeature = fn(&Database, &Selection, &SourceLine) -> Result<Vec<Section>>;
+pub(crate) type HoverFeature = fn(&Database, &Selection, &SourceLine) -> Result<Vec<Section>>;
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Note {

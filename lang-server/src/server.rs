@@ -59,13 +59,9 @@ impl Server {
         let _ = self.load.subscribe().wait_for(|&load| load != Load::First).await;
     }
 
-    /// Waits only briefly, and gives `None` if the load goes on. Editors show a hover or a list of
-    /// symbols when all their servers have answered, so waiting would hold up the others.
+    /// Waits only briefly, and gives `None` if the load goes on.
     pub(crate) async fn unless_loading(&self) -> Option<()> {
-        const PATIENCE: Duration = Duration::from_millis(1500);
-        let mut load = self.load.subscribe();
-        let done = load.wait_for(|&load| load == Load::Done);
-        tokio::time::timeout(PATIENCE, done).await.ok().map(drop)
+        briefly(self.load.subscribe().wait_for(|&load| load == Load::Done)).await.map(drop)
     }
 
     /// Asks the database about what is shown, on another thread. If a file changes meanwhile, the
@@ -102,4 +98,11 @@ impl Server {
     pub(crate) async fn tell(&self, kind: MessageType, message: &str) {
         self.client.show_message(kind, format!("heatline: {}", printable(message))).await;
     }
+}
+
+/// Gives up soon. Editors show a hover or a list of symbols when all their servers have answered,
+/// so waiting would hold up the others.
+pub(crate) async fn briefly<T>(work: impl Future<Output = T>) -> Option<T> {
+    const PATIENCE: Duration = Duration::from_millis(1500);
+    tokio::time::timeout(PATIENCE, work).await.ok()
 }

@@ -2,16 +2,17 @@
 
 use std::path::Path;
 
-use heatline_analysis::{Costs, LineCost, shorten};
+use heatline_analysis::{Costs, LineCost, shorten, without_clone_suffix};
 use heatline_base::Cost;
 use heatline_render::printable;
 
 pub(crate) const SEPARATOR: &str = " · ";
+pub(crate) const TINY_SHARE: &str = "<0.1%";
 
 pub(crate) fn percent(cost: Cost, whole: Cost) -> String {
     match cost.percent_of(whole) {
         _ if cost.is_zero() => "0%".into(),
-        ..0.05 => "<0.1%".into(),
+        ..0.05 => TINY_SHARE.into(),
         percent => format!("{percent:.1}%"),
     }
 }
@@ -43,7 +44,7 @@ pub(crate) fn line_level(line: &LineCost, whole: Cost) -> u8 {
 
 pub(crate) fn name(function: &str) -> String {
     // Clones are shown as one function.
-    let function = function.split(" [clone ").next().unwrap_or(function);
+    let function = without_clone_suffix(function);
     shorten(&printable(function).replace("(anonymous namespace)::", ""), 60)
 }
 

@@ -51,7 +51,7 @@ pub use heatline_disasm::Syntax;
 pub use heatline_profile::Unit;
 pub use heatline_profile::perf::TimeRange;
 pub use heatline_type_inference::{Access, DataType, Machinery, Target, Touched, Via};
-pub use names::shorten;
+pub use names::{short as short_name, shorten, without_clone_suffix};
 pub use recorder::{Program, Recipe};
 pub use selection::{Filter, Selection};
 pub use snapshots::{clear_snapshots, snapshot_folder};

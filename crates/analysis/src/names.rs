@@ -35,7 +35,7 @@ pub(crate) fn best<T>(candidates: impl Iterator<Item = (T, Option<Fit>)>) -> Vec
 }
 
 /// The function of which a compiler made this part or specialised copy.
-pub(crate) fn without_clone_suffix(name: &str) -> &str {
+pub fn without_clone_suffix(name: &str) -> &str {
     const NUMBERED: [&str; 6] =
         [".isra.", ".constprop.", ".part.", ".lto_priv.", ".llvm.", ".cold."];
     let mut name = name.split(" [clone ").next().unwrap_or(name);
@@ -109,7 +109,7 @@ fn without_trait(name: &str) -> String {
 }
 
 /// A name fit for an operand.
-pub(crate) fn short(name: &str) -> String {
+pub fn short(name: &str) -> String {
     shorten(name, 60)
 }
 

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use heatline_analysis::{
     Database, Focus, FunctionListing, HotInstruction, InstructionRow, ListingFrame, ListingRequest,
-    Result, Selection, SourceLine, function_at, shorten,
+    Result, Selection, SourceLine, function_at, short_name, shorten,
 };
 use heatline_base::{Cost, FxHashMap};
 use heatline_render::printable;
@@ -113,6 +113,8 @@ fn document(
         None,
     );
     out.line("# total    self", None);
+    // A jump within the function names its target as the margin does.
+    let own_label = format!(" {}+0x", short_name(&function.symbol));
     let mut previous: &[ListingFrame] = &[];
     for row in &function.instructions {
         row.frames_since(previous).for_each(|(depth, frame)| out.frame(function, frame, depth));
@@ -137,7 +139,8 @@ fn document(
             if row.is_branch_target { ':' } else { ' ' }
         );
         let source = out.source(row, path);
-        out.line(&format!("{total:>7} {own:>7} {offset:>9} {}", printable(&row.text)), source);
+        let text = row.text.replace(&own_label, " +0x");
+        out.line(&format!("{total:>7} {own:>7} {offset:>9} {}", printable(&text)), source);
     }
     out.document
 }

@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use heatline_analysis::{Focus, SourceLine, function_at};
+use heatline_analysis::{Edge, Focus, SourceFunction, SourceLine, function_at};
 use lsp_types::Location;
 
 use super::{NO_FUNCTION, cursor};
@@ -60,30 +60,35 @@ fn ranked_lines(server: &Server) -> Answer<Vec<LocationItem>> {
     Ok(items.collect())
 }
 
-/// Recursion leads nowhere. On a line that calls nothing else, the whole function is considered.
+/// Recursion and interrupts lead nowhere. On a line that calls nothing else, the whole function is
+/// considered.
 pub(super) async fn hottest_callee(server: &Server, arguments: Arguments) -> Answer<Show> {
     let at = cursor(server, &arguments)?;
     let callee = server.ask(move |db, selection| {
         let functions = db.functions(selection)?;
         let Some(function) = function_at(&functions, &at) else { return Ok(None) };
-        let mut callees = db.calls(selection, &Focus::Line(at.clone()))?.callees;
-        if callees.iter().all(|edge| edge.function == function) {
-            callees = db.calls(selection, &Focus::Function(function))?.callees;
+        let leads_on = |edge: &Edge| {
+            edge.function != function && !is_interrupt_entry(&functions[edge.function].name)
+        };
+        for focus in [Focus::Line(at.clone()), Focus::Function(function)] {
+            if let Some(edge) = db.calls(selection, &focus)?.callees.into_iter().find(leads_on) {
+                return Ok(Some(functions[edge.function].clone()));
+            }
         }
-        callees.retain(|edge| edge.function != function);
-        Ok(callees.first().map(|edge| functions[edge.function].clone()))
+        Ok(None)
     });
     let callee = callee.await?.ok_or("no sampled call is made here")?;
-    let hottest = callee.declared.zip(callee.lines.first());
+    let hottest = callee.declared.clone().zip(callee.lines.first());
     let hottest = hottest.map(|(declared, &(line, _))| SourceLine { line, ..declared });
-    let location = hottest.and_then(|line| server.state().location(&line)).ok_or_else(|| {
-        format!(
-            "the hottest callee is {} in {}, whose source is not here",
-            wording::name(&callee.name),
-            callee.dso
-        )
-    })?;
+    let location = (hottest.and_then(|line| server.state().location(&line)))
+        .ok_or_else(|| format!("the hottest callee is {}", without_source(&callee)))?;
     Ok(Show::Jump { location })
+}
+
+/// As Linux names them on x86 and arm64.
+fn is_interrupt_entry(name: &str) -> bool {
+    name.starts_with("asm_sysvec_")
+        || ["asm_common_interrupt", "el0t_64_irq", "el1h_64_irq"].contains(&name)
 }
 
 pub(super) async fn callers(server: &Server, arguments: Arguments) -> Answer<Show> {
@@ -108,9 +113,14 @@ pub(super) async fn callers(server: &Server, arguments: Arguments) -> Answer<Sho
     });
     let (name, items) = (wording::name(&functions[function].name), items.collect::<Vec<_>>());
     if items.is_empty() {
-        return Err(format!(
-            "no caller of {name} with source was sampled; record with --call-graph dwarf"
-        ));
+        return Err(match calls.callers.first().map(|edge| &functions[edge.function]) {
+            Some(caller) => format!("{name} is called by {}", without_source(caller)),
+            None => format!("no caller of {name} was sampled; record with --call-graph dwarf"),
+        });
     }
     Ok(Show::Locations { title: format!("Callers of {name}"), items })
+}
+
+fn without_source(function: &SourceFunction) -> String {
+    format!("{} in {}, whose source is not here", wording::name(&function.name), function.dso)
 }

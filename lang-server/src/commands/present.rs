@@ -44,7 +44,7 @@ async fn present_plainly(server: &Server, mut show: Show) -> Answer<()> {
             }
             Show::Locations { title, mut items } => {
                 let label = |LocationItem { label, location, .. }: &LocationItem| {
-                    format!("{}  {}", label.trim_start(), place(location))
+                    format!("{}  {}", place(location), label.trim_start())
                 };
                 match choose(server, title, items.iter().map(label).collect()).await {
                     Some(chosen) => Show::Jump { location: items.swap_remove(chosen).location },
@@ -75,13 +75,20 @@ async fn present_plainly(server: &Server, mut show: Show) -> Answer<()> {
     }
 }
 
+/// An editor that has no such dialog, as Helix, is told the first few choices.
 async fn choose(server: &Server, title: String, labels: Vec<String>) -> Option<usize> {
-    const MOST: usize = 20;
+    const MOST_OFFERED: usize = 20;
+    const MOST_TOLD: usize = 5;
     let action =
         |title: &String| MessageActionItem { title: title.clone(), properties: Default::default() };
-    let actions = labels.iter().take(MOST).map(action).collect();
-    let chosen = server.client.show_message_request(MessageType::INFO, title, Some(actions));
-    let chosen = chosen.await.ok()??;
+    let actions = labels.iter().take(MOST_OFFERED).map(action).collect();
+    let asking = server.client.show_message_request(MessageType::INFO, &title, Some(actions));
+    let Ok(chosen) = asking.await else {
+        let first = labels[..labels.len().min(MOST_TOLD)].join(" | ");
+        server.tell(MessageType::INFO, &format!("{title}: {first}")).await;
+        return None;
+    };
+    let chosen = chosen?;
     labels.iter().position(|label| *label == chosen.title)
 }
 

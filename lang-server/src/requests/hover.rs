@@ -6,8 +6,8 @@ use heatline_render::printable;
 use heatline_render::text::{amount, grouped};
 use lsp_types::{Hover, HoverContents, MarkupContent, MarkupKind, TextDocumentPositionParams};
 
-use crate::features::HOVER_SECTIONS;
-use crate::server::Server;
+use crate::features::{HOVER_SECTIONS, HoverFeature, SLOW_HOVER_SECTIONS};
+use crate::server::{Server, briefly};
 use crate::state::State;
 use crate::wording;
 
@@ -35,15 +35,9 @@ pub(crate) async fn hover(server: &Server, params: TextDocumentPositionParams) -
         page.compiled(params.position.line).filter(|at| page.mark(at.line).is_some())?
     };
     let line = at.line;
-    let sections = server.ask(move |db, selection| {
-        // One feature that fails takes nothing from the others.
-        Ok(HOVER_SECTIONS
-            .iter()
-            .flat_map(|it| it(db, selection, &at))
-            .flatten()
-            .collect::<Vec<_>>())
-    });
-    let sections = sections.await.ok()?;
+    let mut sections = sections_of(server, HOVER_SECTIONS, at.clone()).await?;
+    let slow = briefly(sections_of(server, SLOW_HOVER_SECTIONS, at)).await;
+    sections.extend(slow.flatten().unwrap_or_default());
 
     let state = server.state();
     let (page, overview, markdown) =
@@ -80,6 +74,18 @@ pub(crate) async fn hover(server: &Server, params: TextDocumentPositionParams) -
     Some(Hover { contents, range: None })
 }
 
+/// One feature that fails takes nothing from the others.
+async fn sections_of(
+    server: &Server,
+    features: &'static [HoverFeature],
+    at: SourceLine,
+) -> Option<Vec<Section>> {
+    let sections = server.ask(move |db, selection| {
+        Ok(features.iter().flat_map(|it| it(db, selection, &at)).flatten().collect())
+    });
+    sections.await.ok()
+}
+
 fn counts(cost: &LineCost, overview: &Overview) -> String {
     let count =
         |cost: Cost| format!("{} ({})", grouped(cost.samples), amount(overview.unit, cost.period));
@@ -107,9 +113,13 @@ fn row_text(state: &State, row: &Row, whole: Cost) -> String {
     format!("{share:>6}  {}{}", printable(&row.text), place.unwrap_or_default())
 }
 
+/// Puts each word that could be markup in a code span, since Neovim would show a backslash.
 fn escaped(text: &str) -> String {
-    let pieces = text.chars().flat_map(|it| ["\\`*_[]<>&~".contains(it).then_some('\\'), Some(it)]);
-    pieces.flatten().collect()
+    let word = |word: &str| match word.contains(|it| "\\`*_[]<>&~".contains(it)) {
+        true if word != wording::TINY_SHARE => format!("`{}`", word.replace('`', "'")),
+        _ => word.to_owned(),
+    };
+    text.split(' ').map(word).collect::<Vec<_>>().join(" ")
 }
 
 pub(crate) fn calls(db: &Database, selection: &Selection, at: &SourceLine) -> Result<Vec<Section>> {
@@ -150,4 +160,13 @@ pub(crate) fn instructions(
     let rows =
         instructions.into_iter().map(|it| Row { cost: Some(it.cost), text: it.text, at: None });
     Ok(vec![Section { title: "Instructions", rows: rows.collect() }])
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn names_stay_text() {
+        let escaped = super::escaped("<0.1% self · _object.ob_refcnt, `[a](b)");
+        assert_eq!(escaped, "<0.1% self · `_object.ob_refcnt,` `'[a](b)`");
+    }
 }

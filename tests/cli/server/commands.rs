@@ -6,6 +6,10 @@ use serde_json::{Value, json};
 
 use super::{Project, recording};
 use crate::support::lsp::{Client, cursor, document, range};
+use crate::support::made_up::address_of;
+use crate::support::perf_writer::{
+    CALLCHAIN, EXACT, Event, KERNEL, KERNEL_CONTEXT, PerfWriter, USER_CONTEXT,
+};
 use crate::support::{fixture, items};
 
 fn shown(client: &mut Client, command: &str, argument: Value) -> Value {
@@ -54,6 +58,34 @@ fn callees_and_callers_lead_to_their_lines() {
 }
 
 #[test]
+fn an_interrupt_is_no_callee_and_a_caller_without_source_is_named() {
+    const TEXT: u64 = 0xffff_ffff_8100_0000;
+    const BASE: u64 = 0x1000_0000;
+    let project = Project::ledger();
+    let (binary, line) = (project.root.join("ledger"), project.line("// recursion"));
+    let mut writer = PerfWriter::new(&[Event::clock(CALLCHAIN)]);
+    writer.mmap(u32::MAX, TEXT..TEXT + 0x1000, TEXT, "[kernel.kallsyms]_text");
+    writer.mmap(1, BASE..2 * BASE, 0, binary.to_str().unwrap());
+    writer.mmap(1, 2 * BASE..3 * BASE, 0, "/gone/libhost.so");
+    let (timer, here) = (TEXT + 0x110, BASE + address_of(&binary, "audit", line));
+    let chain = [5, KERNEL_CONTEXT, timer, USER_CONTEXT, here, 2 * BASE + 8];
+    writer.sample_with(1, KERNEL | EXACT, timer, |fields| fields.words(&chain));
+    fs::write(project.root.join("perf.data"), writer.finish()).unwrap();
+    let symbols = ["_text", "asm_sysvec_apic_timer_interrupt", "_etext"].iter().enumerate();
+    let symbols =
+        symbols.map(|(index, name)| format!("{:x} T {name}\n", TEXT + 0x100 * index as u64));
+    fs::write(project.root.join("kallsyms"), symbols.collect::<String>()).unwrap();
+
+    let mut client = project.start(json!({"kallsyms": "kallsyms"}));
+    client.command("hottestCallee", cursor(&project.source, line));
+    client.is_told("no sampled call");
+    let hover = client.request("textDocument/hover", cursor(&project.source, line));
+    assert!(hover.to_string().contains("asm_sysvec_apic_timer_interrupt"), "{hover}");
+    client.command("callers", cursor(&project.source, line));
+    client.is_told("in libhost.so, whose source is not here");
+}
+
+#[test]
 fn assembly_opens_on_the_hot_instruction_and_links_back() {
     let project = Project::ledger();
     let hot = project.line("hot line");
@@ -62,6 +94,7 @@ fn assembly_opens_on_the_hot_instruction_and_links_back() {
     let row =
         assembly["text"].as_str().unwrap().lines().nth(assembly["line"].as_u64().unwrap() as usize);
     assert!(row.unwrap().contains("div "), "{row:?}");
+    assert!(assembly["text"].to_string().contains("jne    +0x"), "{assembly}");
     let on_row = |list: &'static str| {
         items(&assembly[list]).iter().find(|it| it["line"] == assembly["line"]).unwrap()
     };
@@ -122,6 +155,16 @@ fn a_plain_client_chooses_through_messages() {
     client.until(|it| {
         it.request("heatline/status", Value::Null)["recording"].to_string().contains(".old")
     });
+}
+
+#[test]
+fn a_client_without_dialogs_is_told_the_choices() {
+    let project = Project::ledger();
+    let mut client = project.start(Value::Null);
+    client.command("hotLines", Value::Null);
+    let asked = client.next(|it| it["method"] == "window/showMessageRequest");
+    client.send(json!({"id": asked["id"], "error": {"code": -32601, "message": "not found"}}));
+    client.is_told("Hot lines: ledger.c:7 ");
 }
 
 #[test]
