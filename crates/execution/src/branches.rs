@@ -21,6 +21,7 @@ const LOOKAHEAD: u64 = 128;
 const PLAIN: Note = Note { is_confirmed: true, branch: None };
 
 struct Sample {
+    moment: u64,
     ip: RuntimeAddress,
     ids: (i32, i32),
     cpu: Option<u32>,
@@ -42,14 +43,21 @@ pub fn play_branches(
     let mapped = Mapped::new(timeline);
     let mut player =
         Player { mapped, load, observer, threads, moment, known: FxHashMap::default() };
-    let keep = |it: heatline_perf_data::Sample<'_>| {
+    let keep = |it: heatline_perf_data::Sample<'_>, moment| {
         events.contains(&it.event).then_some(())?;
         let has_run = |it: &Branch| (it.from.0 != 0 || it.to.0 != 0) && !it.is_wrong_path;
         let mut branches: Vec<_> = it.branches.filter(has_run).collect();
         branches.reverse();
-        Some(Sample { ip: it.ip, ids: (it.pid, it.tid), cpu: it.cpu, time: it.time, branches })
+        Some(Sample {
+            moment,
+            ip: it.ip,
+            ids: (it.pid, it.tid),
+            cpu: it.cpu,
+            time: it.time,
+            branches,
+        })
     };
-    let _ = timeline.samples_in_order(data, WAITING_LIMIT, keep, |at, it| player.play(at, &it));
+    let _ = timeline.samples_in_order(data, WAITING_LIMIT, keep, |it| player.play(&it));
 }
 
 struct Player<'a, 'o> {
@@ -70,9 +78,10 @@ fn may_go_on(block: &Block) -> bool {
 }
 
 impl Player<'_, '_> {
-    fn play(&mut self, moment: u64, sample: &Sample) -> ControlFlow<()> {
+    fn play(&mut self, sample: &Sample) -> ControlFlow<()> {
         let Some(newest) = sample.branches.last() else { return ControlFlow::Continue(()) };
-        let (thread, context, _) = self.mapped.timeline.thread(sample.ids.0, sample.ids.1, moment);
+        let (thread, context, _) =
+            self.mapped.timeline.thread(sample.ids.0, sample.ids.1, sample.moment);
         self.moment.switch_to(Arc::new(thread), &mut self.threads);
         (self.moment.cpu, self.moment.time) = (sample.cpu, sample.time);
         (self.observer)(&self.moment, Event::Sample(sample.ip))?;

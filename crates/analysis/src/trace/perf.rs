@@ -1,11 +1,11 @@
 //! The tracepoint samples of a perf.data, as events in order of time.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::io;
 use std::ops::ControlFlow;
 
 use heatline_base::{FileOffset, FxHashSet, digits};
-use heatline_perf_data::{Attr, Feature, PerfData, RawRecord, Sample, kind};
+use heatline_perf_data::{Attr, Feature, PerfData, Sample, kind};
 use heatline_profile::ModuleKind;
 use heatline_profile::perf::Timeline;
 use heatline_trace_dat::{Common, Kernel, Symbols};
@@ -19,8 +19,6 @@ use crate::recording::{Origin, open_perf_data};
 use crate::{Error, Result, code};
 
 const EXIT: u32 = 4;
-/// perf writes this each time that it has emptied every CPU's buffer.
-const FINISHED_ROUND: u32 = 68;
 
 pub(super) struct PerfTrace {
     pub(super) kernel: Kernel,
@@ -75,7 +73,11 @@ impl PerfTrace {
             {
                 let time = data.events.origin(record).and_then(|origin| origin.time);
                 exits.insert((tid, timeline.moment(time, record)));
-            } else if with_stacks && let Some(sample) = tracepoint(&data, record) {
+            } else if with_stacks
+                && record.kind == kind::SAMPLE
+                && let Some(sample) = data.events.sample(record)
+                && is_tracepoint(&data, &sample)
+            {
                 let moment = timeline.moment(sample.time, record);
                 let (_, context, _) = timeline.thread(sample.pid, sample.tid, moment);
                 places.extend(links(&sample, &timeline, context).iter().filter_map(|it| it.place));
@@ -91,36 +93,23 @@ impl PerfTrace {
         events.map(|event| event.name.len()).max().unwrap_or(0)
     }
 
-    /// A sample can be older than those of its own round and the one before, but no older.
     pub(super) fn walk(
         &self,
         mut judge: Judge<'_>,
         mut visit: impl FnMut(&TraceEvent<'_>) -> io::Result<()>,
     ) -> io::Result<()> {
-        let mut release = |queue: &mut BTreeMap<(u64, u64), Waiting>, until: u64| {
-            while let Some(first) = queue.first_entry().filter(|it| it.key().0 <= until) {
-                self.show(&first.remove(), |event| match judge.verdict(event) {
-                    Some(true) => visit(event),
-                    _ => Ok(()),
-                })?;
-            }
-            Ok(())
+        let keep = |sample: Sample<'_>, moment| {
+            is_tracepoint(&self.data, &sample).then(|| self.copy(&sample, moment))
         };
-        let (mut queue, mut latest, mut settled, mut outcome) = (BTreeMap::new(), 0, 0, Ok(()));
-        for chunk in self.timeline.chunks() {
-            self.data.read_chunk(chunk, |record| {
-                if record.kind == FINISHED_ROUND {
-                    outcome = release(&mut queue, std::mem::replace(&mut settled, latest));
-                } else if let Some(sample) = tracepoint(&self.data, record) {
-                    let moment = self.timeline.moment(sample.time, record);
-                    latest = latest.max(moment);
-                    queue.insert((moment, record.sequence), self.copy(&sample, moment));
-                }
-                if outcome.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+        let show = |sample| {
+            let shown = self.show(&sample, |event| match judge.verdict(event) {
+                Some(true) => visit(event),
+                _ => Ok(()),
             });
-            std::mem::replace(&mut outcome, Ok(()))?;
-        }
-        release(&mut queue, u64::MAX)
+            shown.map_or_else(ControlFlow::Break, ControlFlow::Continue)
+        };
+        let flow = self.timeline.samples_in_order(&self.data, usize::MAX, keep, show);
+        flow.break_value().map_or(Ok(()), Err)
     }
 
     fn copy(&self, sample: &Sample<'_>, moment: u64) -> Waiting {
@@ -168,9 +157,8 @@ impl PerfTrace {
     }
 }
 
-fn tracepoint<'a>(data: &PerfData, record: &RawRecord<'a>) -> Option<Sample<'a>> {
-    let sample = (record.kind == kind::SAMPLE).then(|| data.events.sample(record))??;
-    (data.events[sample.event].attr.kind == Attr::TRACEPOINT).then_some(sample)
+fn is_tracepoint(data: &PerfData, sample: &Sample<'_>) -> bool {
+    data.events[sample.event].attr.kind == Attr::TRACEPOINT
 }
 
 /// perf.data has no symbols, so they are found as for a profile, and listed as trace.dat has them.

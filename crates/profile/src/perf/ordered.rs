@@ -11,14 +11,14 @@ use super::Timeline;
 const FINISHED_ROUND: u32 = 68;
 
 impl Timeline {
-    /// Visits what `keep` makes of each sample, with its moment. At most `waiting_limit` wait to be
+    /// Visits what `keep` makes of each sample and its moment. At most `waiting_limit` wait to be
     /// sorted, which matters in a recording that is not divided into rounds.
     pub fn samples_in_order<T, B>(
         &self,
         data: &PerfData,
         waiting_limit: usize,
-        mut keep: impl FnMut(Sample<'_>) -> Option<T>,
-        mut visit: impl FnMut(u64, T) -> ControlFlow<B>,
+        mut keep: impl FnMut(Sample<'_>, u64) -> Option<T>,
+        mut visit: impl FnMut(T) -> ControlFlow<B>,
     ) -> ControlFlow<B> {
         let mut waiting = BTreeMap::new();
         // No record is older than the newest of the round before the last.
@@ -32,7 +32,7 @@ impl Timeline {
                 } else if record.kind == kind::SAMPLE
                     && let Some(sample) = data.events.sample(record)
                     && let moment = self.moment(sample.time, record)
-                    && let Some(kept) = keep(sample)
+                    && let Some(kept) = keep(sample, moment)
                 {
                     newest = newest.max(moment);
                     waiting.insert((moment, record.sequence), kept);
@@ -40,14 +40,14 @@ impl Timeline {
                 while flow.is_continue()
                     && (waiting.len() > waiting_limit
                         || waiting.keys().next().is_some_and(|&(moment, _)| moment < until))
-                    && let Some(((moment, _), kept)) = waiting.pop_first()
+                    && let Some((_, kept)) = waiting.pop_first()
                 {
-                    flow = visit(moment, kept);
+                    flow = visit(kept);
                 }
                 if flow.is_continue() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
             });
             flow?;
         }
-        waiting.into_iter().try_for_each(|((moment, _), kept)| visit(moment, kept))
+        waiting.into_values().try_for_each(visit)
     }
 }
