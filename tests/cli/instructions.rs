@@ -1,7 +1,7 @@
 //! Listings, and what `insn-trace` does without ptrace. The rest is in `tests/corpus`, where it can
 //! show as skipped.
 
-use crate::support::insn::{branch_event, insn_trace};
+use crate::support::insn::{branch_event, built, insn_trace};
 use crate::support::perf_writer::{Event, PerfWriter, USER};
 use crate::support::{fixture, heatline, items, json, samples};
 
@@ -70,4 +70,13 @@ fn context_leaves_only_the_hot_instructions() {
     for (line, row) in shown.iter().zip(&rows[hottest - 1..]) {
         assert!(line.ends_with(row["text"].as_str().unwrap()), "{line}");
     }
+}
+
+#[test]
+fn a_function_is_listed_with_its_clones() {
+    let listing = json("annotate", built("clones"), &["--binary", "clones", "-s", "work"]);
+    let mut names: Vec<_> = items(&listing["functions"]).iter().map(|it| &it["symbol"]).collect();
+    names.sort_by_key(|name| name.as_str());
+    assert_eq!(names, ["work", "work.constprop.0"]);
+    assert!(listing.to_string().contains(" helper\""), "{listing}");
 }

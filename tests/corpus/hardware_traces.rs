@@ -74,7 +74,10 @@ fn pt_is_read_from_a_pipe_and_filtered() {
     });
     check("-S leaf,fill", &|it| it["symbol"] == "leaf" || it["symbol"] == "fill");
     check("--dsos calls", &|it| it["dso"].as_str().unwrap().ends_with("/calls"));
-    assert_eq!(traced(&folder, "--raw --limit 7"), all[..7]);
+    for event in ["intel_pt//u", "executed-instructions"] {
+        assert_eq!(traced(&folder, &format!("--raw --limit 7 -e {event}")), all[..7]);
+    }
+    insn_trace(&folder, "-i steps -e cycles").fails_with("has only executed-instructions");
     assert!(insn_trace(&folder, "--tid 1").stderr.contains("no instruction passes"));
 }
 

@@ -15,6 +15,7 @@ pub(crate) fn tests() -> Vec<libtest_mimic::Trial> {
         functions_are_called_as_often_as_the_source_says,
         threads_signals_children_libraries_and_exec_are_followed,
         stepping_can_start_in_a_library_that_is_loaded_late_or_in_a_thread,
+        stepping_can_start_in_a_clone_or_at_a_stub,
         the_call_tree_has_counts_and_inlined_calls,
         source_lines_come_with_their_inline_frames,
         accesses_come_with_their_type_and_field,
@@ -89,6 +90,14 @@ fn stepping_can_start_in_a_library_that_is_loaded_late_or_in_a_thread() {
                 && outcome.stdout.contains("traps 2\n"),
             "{outcome:#?}"
         );
+    }
+}
+
+fn stepping_can_start_in_a_clone_or_at_a_stub() {
+    let folder = built("clones");
+    for (name, first) in [("work", "work.constprop.0"), ("getpid@plt", "getpid@plt")] {
+        let lines = traced(&folder, &format!("--start-at {name} --limit 1 -- ./clones"));
+        assert_eq!(lines[0]["symbol"], first);
     }
 }
 

@@ -14,12 +14,19 @@ pub(crate) fn fit(name: &str, wanted: &str) -> Option<Fit> {
     if name == wanted {
         return Some(Fit::Exact);
     }
-    let plain = plain(heatline_bpf::plain_name(name).unwrap_or(name));
-    // A C++ template's name starts with its return type.
-    match plain.strip_suffix(wanted)? {
+    let fit = |form: &str| match form.strip_suffix(wanted)? {
         "" => Some(Fit::Plain),
-        start => start.ends_with([':', ' ', '.']).then_some(Fit::Unqualified),
+        // A C++ template's name starts with its return type.
+        start if start.ends_with(' ') && name.contains(">(") => Some(Fit::Plain),
+        start => start.ends_with([':', ' ', '.', '/']).then_some(Fit::Unqualified),
+    };
+    if !wanted.contains(['<', '(']) {
+        return fit(&plain(heatline_bpf::plain_name(name).unwrap_or(name)));
     }
+    let name = without_clone_suffix(name);
+    let before_parameters = name.match_indices('(').map(|(at, _)| &name[..at]);
+    let whole = [name, name.trim_end_matches(" const")];
+    before_parameters.chain(whole).filter_map(fit).min()
 }
 
 /// Those of `candidates` that fit best.
@@ -41,7 +48,8 @@ pub fn without_clone_suffix(name: &str) -> &str {
     let mut name = name.split(" [clone ").next().unwrap_or(name);
     loop {
         let stem = name.trim_end_matches(|letter: char| letter.is_ascii_digit());
-        match NUMBERED.iter().find_map(|it| stem.strip_suffix(it)).or(name.strip_suffix(".cold")) {
+        let unnumbered = [".cold", ".abi0"].iter().find_map(|it| name.strip_suffix(it));
+        match NUMBERED.iter().find_map(|it| stem.strip_suffix(it)).or(unnumbered) {
             Some(shorter) => name = shorter,
             None => return name,
         }
@@ -165,5 +173,19 @@ mod tests {
         assert_eq!(fit("main.partition", "partition"), Some(Fit::Unqualified));
         assert_eq!(fit("JS:*chase /srv/app.js:1:17", "chase"), Some(Fit::Plain));
         assert_eq!(fit("purchase", "chase"), None);
+        assert_eq!(fit("runtime.morestack.abi0", "runtime.morestack"), Some(Fit::Plain));
+        assert_eq!(fit("go/token.searchInts", "token.searchInts"), Some(Fit::Unqualified));
+    }
+
+    #[test]
+    fn brackets_that_are_typed_must_match() {
+        let name = "void run<false>(State*) [clone .llvm.25]";
+        for wanted in ["run", "run<false>", "run<false>(State*)"] {
+            assert_eq!(fit(name, wanted), Some(Fit::Plain), "{wanted}");
+        }
+        assert_eq!(fit(name, "run<true>"), None);
+        assert_eq!(fit("Less::operator()(int)", "Less::operator()"), Some(Fit::Plain));
+        assert_eq!(fit("shop::total(int) const", "total(int)"), Some(Fit::Unqualified));
+        assert_eq!(fit("go/token.(*File).unpack", "(*File).unpack"), Some(Fit::Unqualified));
     }
 }

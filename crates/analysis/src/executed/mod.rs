@@ -14,7 +14,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use heatline_base::{Bytes, RuntimeAddress};
-use heatline_execution::{HardwareTrace, Replay, play_branches};
+use heatline_execution::{EVENT_NAME, HardwareTrace, Replay, play_branches};
 pub use heatline_execution::{Moment, Note, Taken};
 use heatline_perf_data::PerfData;
 use heatline_profile::Machine;
@@ -119,7 +119,17 @@ fn play(
     writer: &mut dyn InsnWriter,
 ) -> Result<Vec<String>> {
     let path = file.path(db);
+    let named = request.filter.event.as_deref();
+    let is_named = |name: &str| {
+        named.is_none_or(|it| {
+            name.strip_prefix(it)
+                .is_some_and(|rest| rest.is_empty() || rest.starts_with([':', '/']))
+        })
+    };
     if let Some(saved) = saved_steps(db, file) {
+        if !is_named(EVENT_NAME) {
+            return Err(Error::in_file(path, format!("a saved trace has only {EVENT_NAME}")));
+        }
         let modules = Modules::new(db, Origin::new(db, file, Machine::default()));
         let mut session = Session::new(&modules, request, left, writer);
         Replay::new(&|module| modules.load(module))
@@ -132,16 +142,9 @@ fn play(
     let modules = Modules::new(db, Origin::new(db, file, timeline.machine.clone()));
     let mut session = Session::new(&modules, request, left, writer);
     let load = &|module: &_| modules.load(module);
-    let named = request.filter.event.as_deref();
-    let is_named = |name: &str| {
-        named.is_none_or(|it| {
-            name.strip_prefix(it)
-                .is_some_and(|rest| rest.is_empty() || rest.starts_with([':', '/']))
-        })
-    };
     match (HardwareTrace::read(&data), branch_events(&data, path, is_named)) {
         (HardwareTrace::Pt(trace), _)
-            if is_named("intel_pt") || named.is_some_and(|it| it.starts_with("intel_pt")) =>
+            if is_named(EVENT_NAME) || named.is_some_and(|it| it.starts_with("intel_pt")) =>
         {
             // No progress is reported, since a bar would be drawn among the lines.
             let quiet = heatline_base::Task::default();

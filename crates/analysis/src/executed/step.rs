@@ -132,7 +132,8 @@ fn inspect(db: &dyn Db, path: &str, start_at: Option<&str>) -> Option<Binary> {
     let image = code::given_image(db, Some(Path::new(path)).filter(|it| it.is_absolute())?).ok()?;
     let code = ElfCode::new(image.clone());
     let is_entry = |name: &[u8]| {
-        ["@plt", ".cold"].iter().all(|part| memchr::memmem::find(name, part.as_bytes()).is_none())
+        let lacks = |part: &str| memchr::memmem::find(name, part.as_bytes()).is_none();
+        lacks("@plt") && lacks(".cold") || start_at.is_some_and(|it| it.as_bytes() == name)
     };
     let named = start_at
         .into_iter()

@@ -249,9 +249,11 @@ pub(crate) fn named_symbols<'a>(
     code.symbols().map(|symbol| (symbol, fit(symbol.name, wanted)))
 }
 
+/// A function's clones and cold part fit as well as it does, since they may hold all of its cost.
+/// Its stub fits worse.
 fn fit(mangled: &[u8], wanted: &str) -> Option<names::Fit> {
     if mangled == wanted.as_bytes() {
-        return Some(names::Fit::Exact);
+        return Some(names::Fit::Plain);
     }
     // Demangling is slow, and a plain identifier appears in the mangled name as it is.
     let last = wanted
@@ -259,7 +261,8 @@ fn fit(mangled: &[u8], wanted: &str) -> Option<names::Fit> {
         .next()
         .filter(|last| last.chars().all(|it| it.is_ascii_alphanumeric() || it == '_'));
     memchr::memmem::find(mangled, last.unwrap_or_default().as_bytes())?;
-    names::fit(&demangle(mangled), wanted)
+    let best = if mangled.ends_with(b"@plt") { names::Fit::Unqualified } else { names::Fit::Plain };
+    Some(names::fit(&demangle(mangled), wanted)?.max(best))
 }
 
 /// The listing, as yet without costs.
@@ -360,7 +363,10 @@ pub(crate) fn access_or_unknown(accesses: &types::Accesses, address: FileAddress
 /// An address as an operand names it.
 pub(crate) fn label(code: &dyn Code, address: FileAddress) -> Option<String> {
     let target = code.symbol_at(address).or_else(|| code.image()?.data_label_at(address))?;
-    let name = names::short(&demangle(target.name));
+    // The hash that LLVM gives a function in a link-time build would fill the line.
+    let hash = memchr::memmem::find(target.name, b".llvm.")
+        .filter(|&at| target.name[at + ".llvm.".len()..].iter().all(u8::is_ascii_digit));
+    let name = names::short(&demangle(&target.name[..hash.unwrap_or(target.name.len())]));
     Some(if address == target.start {
         name
     } else {
