@@ -134,6 +134,8 @@ fn memory() {
         for number in 0..steps {
             step(client, number);
             if (number + 1) % (steps / 5) == 0 {
+                // This waits for type inference, the last of the work that follows a load.
+                client.command("fieldAccesses", Value::Null);
                 print!(" {} |", megabytes(client));
             }
         }

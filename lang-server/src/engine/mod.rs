@@ -1,5 +1,6 @@
 //! The thread that owns the database. It decides when to load, and lends the database to jobs.
 
+mod heap;
 mod load;
 mod watch;
 
@@ -75,6 +76,7 @@ pub(crate) struct Engine(mpsc::Sender<Message>);
 
 impl Engine {
     pub(crate) fn start(updates: UnboundedSender<Update>) -> Engine {
+        heap::map_large_blocks();
         let (sender, messages) = mpsc::channel();
         let engine = Engine(sender);
         let handle = engine.clone();
@@ -296,9 +298,11 @@ impl Owner {
         let Some(selection) = self.selection.clone() else { return };
         let (db, updates) = (self.db.clone(), self.updates.clone());
         std::thread::spawn(move || {
-            let update = db.unless_interrupted(|db| work(db, &selection))??;
+            let Some(update) = db.unless_interrupted(|db| work(db, &selection)) else { return };
             // Sent while the database is held, so before the result of any later load.
-            updates.send(update).ok()
+            let _ = update.map(|update| updates.send(update));
+            drop(db);
+            heap::release_free_pages();
         });
     }
 
