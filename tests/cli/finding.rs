@@ -197,6 +197,33 @@ fn units_are_found_anywhere_in_a_large_compressed_section() {
 }
 
 #[test]
+fn discarded_code_lends_no_lines() {
+    let project = Project::new();
+    // The linker leaves its lines at address zero, from where they reach over all the real code.
+    project.sh(r#"{ echo 'volatile int x; void unused(void) {'; seq 3000 | sed 's/.*/x = &;/'; echo '}'; } >unused.h
+        echo '#include "unused.h"' >>sum.c"#);
+    project.sh(&format!("cc -ffunction-sections -Wl,--gc-sections {COMPILE} -o app"));
+    project.record("app", project.path("app").to_str().unwrap());
+    let lines = project.lines(&[]).whole();
+    assert!(!lines.rows.iter().any(|row| row.contains("unused")), "{lines:#?}");
+}
+
+#[test]
+fn damaged_debug_info_is_called_so() {
+    for section in ["info", "abbrev", "line"] {
+        let project = Project::recorded("cc");
+        project.sh(&format!("seq 999 >junk; objcopy --update-section .debug_{section}=junk app"));
+        let lines = project.lines(&[]);
+        lines.warns("app is damaged");
+        assert!(lines.has("sum ?:?"), "{lines:#?}");
+    }
+    let project = Project::recorded("cc");
+    project.sh("objcopy --only-keep-debug app app.debug; strip -g app
+        objcopy --add-gnu-debuglink=app.debug app; truncate -s -100 app.debug");
+    project.lines(&[]).warns("app.debug: not a readable ELF file");
+}
+
+#[test]
 fn damaged_compressed_debug_info_is_survived() {
     let project = Project::recorded("cc");
     project.sh("objcopy --only-keep-debug --compress-debug-sections app app.debug; strip app");

@@ -12,7 +12,6 @@ const KEEPERS: &[(&str, &[&str])] = &[
     ("tokio", &["heatline-lang-server"]),
     ("gimli", &["heatline-debug-info"]),
     ("object", &["heatline-debug-info"]),
-    ("addr2line", &["heatline-debug-info"]),
     ("capstone", &["heatline-disasm"]),
     ("iced-x86", &["heatline-disasm"]),
     ("framehop", &["heatline-profile"]),

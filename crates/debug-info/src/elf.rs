@@ -10,7 +10,7 @@ use object::{
     SectionIndex, SectionKind,
 };
 
-use crate::compression::unpack_section;
+use crate::compression::{Inflater, unpack_section, unpacked_size};
 use crate::relocatable::Placement;
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -155,6 +155,18 @@ impl Elf {
     /// A section's contents, unpacked if need be.
     pub fn section(&self, name: &str) -> Option<&Bytes> {
         self.contents(self.named(name)?)
+    }
+
+    /// For a section that can be unpacked bit by bit, its start and its size.
+    pub(crate) fn inflater(&self, name: &str) -> Option<(Inflater, usize)> {
+        let stored = self.named(name)?.stored.data(&*self.bytes).ok()?;
+        (stored.format == CompressionFormat::Zlib && !self.placement.is_needed()).then_some(())?;
+        Some((Inflater::new(self.bytes.slice_ref(stored.data)), unpacked_size(&stored)?))
+    }
+
+    /// Whether a section that was asked for lies outside the file or could not be unpacked.
+    pub(crate) fn has_shown_damage(&self) -> bool {
+        self.sections.iter().any(|section| matches!(section.contents.get(), Some(None)))
     }
 
     pub fn section_address(&self, name: &str) -> Option<FileAddress> {

@@ -1,7 +1,7 @@
 //! Symbols, source lines and inline frames from ELF and DWARF, and finding the files that hold
 //! them.
 //!
-//! Only this crate knows gimli, object and addr2line. It knows nothing of samples. Everything
+//! Only this crate knows gimli and object. It knows nothing of samples. Everything
 //! costly is done on first use, so opening a binary is cheap.
 
 mod bpf_object;
@@ -9,10 +9,8 @@ mod call_frames;
 mod checksums;
 mod code_regions;
 mod compression;
-mod contexts;
 mod data;
 mod data_labels;
-mod declaration;
 mod demangle;
 mod dwarf;
 mod elf;
@@ -20,14 +18,16 @@ mod elf_symbols;
 mod frame_rules;
 pub mod host;
 mod image;
+mod info_section;
 pub mod jit;
 mod kallsyms;
+mod lines;
 pub mod locate;
 mod plt;
 mod relocatable;
 mod running_symbols;
+mod spans;
 mod split;
-mod symbolizer;
 mod symbols;
 mod types;
 
@@ -41,7 +41,7 @@ pub use dwarf::DebugInfo;
 pub use elf::{Elf, ElfError};
 pub use image::Image;
 pub use kallsyms::Kallsyms;
+pub use lines::{Neighbourhood, SourceFrame, Symbolizer};
 pub use split::SupplementLink;
-pub use symbolizer::{Neighbourhood, SourceFrame, Symbolizer};
 pub use symbols::{Binding, Symbol, SymbolTable, SymbolTableBuilder};
 pub use types::{Declared, DwarfTypes, FunctionInfo};

@@ -9,6 +9,7 @@ use gimli::{DwoId, Section, SectionId};
 use heatline_base::{BuildId, Bytes, Cursor, Memo, map_file};
 
 use crate::dwarf::{Dwarf, Reader, reader, sections};
+use crate::info_section::InfoSection;
 use crate::locate::{suffixes, under};
 use crate::{DebugInfo, Elf};
 
@@ -17,7 +18,7 @@ type Unit<'a> = gimli::Unit<Reader<'a>>;
 #[derive(Default)]
 pub(crate) struct Companions {
     /// What dwz moved out of several debug files, because they shared it.
-    pub(crate) supplement: Option<Elf>,
+    pub(crate) supplement: Option<InfoSection>,
     /// Every `.dwp` that may be the binary's. Each unit is checked by its id.
     pub(crate) packages: Vec<Elf>,
     /// The first of them that had a unit which was needed.
@@ -117,10 +118,10 @@ impl DebugInfo {
 
     /// The dwz file.
     pub fn supplement(&self) -> Option<&Elf> {
-        self.companions.supplement.as_ref()
+        Some(&self.companions.supplement.as_ref()?.elf)
     }
 
-    pub(crate) fn find_split<'a>(
+    fn find_split<'a>(
         &'a self,
         parent: &Dwarf<'a>,
         id: DwoId,

@@ -5,7 +5,9 @@ use std::sync::Arc;
 
 use heatline_base::{Arch, BuildId, Bytes, FileAddress, FileOffset, parallel};
 use heatline_debug_info::locate::{Missing, SearchPaths, containers, under};
-use heatline_debug_info::{Elf, FrameSection, Image, Neighbourhood, SourceFrame, Symbol, host};
+use heatline_debug_info::{
+    Elf, FrameSection, Image, Neighbourhood, SourceFrame, Symbol, Symbolizer, host,
+};
 use heatline_disasm::{Body, Syntax};
 use heatline_profile::{Machine, Module, ModuleKind, RuleSection, UnwindInfo};
 
@@ -196,29 +198,25 @@ impl Code for ElfCode {
         self.image.binary().code_from(address)
     }
 
-    fn source_frames(&self, addresses: &[FileAddress]) -> Option<Vec<Vec<SourceFrame<'_>>>> {
+    fn source_frames<'a>(&'a self, addresses: &[FileAddress]) -> Option<Vec<Vec<SourceFrame<'a>>>> {
         let info = self.image.debug_info()?;
-        info.unpack();
-        // Each unit is parsed by one thread only.
+        // A stub is in no unit, and it takes a look at every unit to find that out.
+        let own = addresses.iter().enumerate().filter(|&(_, &it)| !self.image.is_stub(it));
         let mut by_unit: Vec<_> =
-            addresses.iter().enumerate().map(|(index, &it)| (info.unit_at(it), index)).collect();
+            own.filter_map(|(index, &it)| Some((info.unit_at(it)?, index))).collect();
         by_unit.sort_unstable();
+        // Each unit is parsed by one thread only.
         let units: Vec<_> = by_unit.chunk_by(|a, b| a.0 == b.0).collect();
-        let found = parallel::map_with(
-            &units,
-            || info.symbolizer(),
-            |symbolizer, unit| {
-                symbolizer.forget_units();
-                let mut decoded = Body::default();
-                let frames = |&(_, index): &(_, usize)| match addresses[index] {
-                    address if self.image.is_stub(address) => Vec::new(),
-                    address => {
-                        symbolizer.frames(address, || self.neighbourhood(address, &mut decoded))
-                    }
-                };
-                unit.iter().map(frames).collect::<Vec<_>>()
-            },
-        );
+        let look_up = |symbolizer: &mut Symbolizer<'a>, unit: &&[(usize, usize)]| {
+            symbolizer.forget_units();
+            let mut decoded = Body::default();
+            let frames =
+                |address| symbolizer.frames(address, || self.neighbourhood(address, &mut decoded));
+            unit.iter().map(|&(_, index)| addresses[index]).map(frames).collect::<Vec<_>>()
+        };
+        let found = info.unpacking(units.iter().map(|unit| unit[0].0), || {
+            parallel::map_with(&units, || info.symbolizer(), look_up)
+        });
         let mut frames = vec![Vec::new(); addresses.len()];
         for (&(_, index), found) in by_unit.iter().zip(found.into_iter().flatten()) {
             frames[index] = found;

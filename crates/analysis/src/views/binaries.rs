@@ -201,6 +201,12 @@ fn gap_in_debug_info(code: &dyn Code) -> Option<String> {
     if let Some(link) = info.missing_supplement() {
         return Some(format!("its dwz file {} was not found, {REMEDY}", link.path.display()));
     }
+    if let Some(file) = info.damaged_file() {
+        return Some(format!(
+            "the debug info in {} is damaged or of an unknown kind, so lines are missing; build, copy or install it again",
+            file.display()
+        ));
+    }
     let missing = info.missing_objects();
     let (first, rest) = missing.split_first()?;
     let more = if rest.is_empty() { String::new() } else { format!(" (and {} more)", rest.len()) };

@@ -7,6 +7,7 @@ use heatline_base::BuildId;
 use super::{
     DEBUG_FOLDER, Files, Missing, SearchPaths, by_build_id, debuginfod, open_build, suffixes, under,
 };
+use crate::info_section::InfoSection;
 use crate::split::{Companions, SupplementLink};
 use crate::{Elf, Image};
 
@@ -29,7 +30,8 @@ impl SearchPaths {
             companions.folders.dedup();
             companions.symfs.clone_from(&self.symfs);
             companions.supplement = (debug.supplement_link())
-                .and_then(|link| self.supplement(&link, &companions.folders, recorded, files));
+                .and_then(|link| self.supplement(&link, &companions.folders, recorded, files))
+                .map(|supplement| InfoSection::new(supplement.into()));
             if is_split {
                 companions.packages = self.packages(&homes, files);
             }

@@ -2,7 +2,6 @@
 
 use std::borrow::Cow;
 use std::ops::Range;
-use std::path::PathBuf;
 
 use gimli::{
     AttributeValue, DebuggingInformationEntry, DwAt, DwTag, Expression, RawLocListEntry as Raw,
@@ -13,6 +12,7 @@ use heatline_type_graph::TypeId;
 use super::Declared;
 use super::units::Unit;
 use crate::dwarf::Reader;
+use crate::lines::file_path;
 
 #[derive(Clone)]
 pub(super) struct Entry<'u, 'a> {
@@ -120,15 +120,7 @@ impl<'u, 'a> Entry<'u, 'a> {
         let AttributeValue::FileIndex(index) = self.value(gimli::DW_AT_decl_file)? else {
             return None;
         };
-        let header = unit.line_program.as_ref()?.header();
-        let file = header.file(index)?;
-        let parts = [file.directory(header), Some(file.path_name())].into_iter().flatten();
-        let parts = unit
-            .comp_dir
-            .into_iter()
-            .chain(parts.filter_map(|it| dwarf.attr_string(unit, it).ok()));
-        let path: PathBuf = parts.map(|part| part.to_string_lossy().into_owned()).collect();
         let line = self.number(gimli::DW_AT_decl_line)?.try_into().ok()?;
-        Some(Declared { file: path.to_string_lossy().into_owned(), line })
+        Some(Declared { file: file_path(unit.unit_ref(dwarf), index)?, line })
     }
 }

@@ -12,8 +12,8 @@ mod units;
 
 use std::sync::{Arc, OnceLock};
 
-use gimli::{Section, SectionId};
-use heatline_base::{FxHashMap, Memo, parallel};
+use gimli::SectionId;
+use heatline_base::{FxHashMap, Memo};
 use heatline_type_graph::{Kind, Language, Type, TypeGraph, TypeId};
 
 pub use self::function::FunctionInfo;
@@ -52,8 +52,7 @@ pub struct Declared {
 impl DebugInfo {
     pub fn types(&self) -> DwarfTypes<'_> {
         let wanted = [&LINE_SECTIONS[..], &SECTIONS].concat();
-        let packed: Vec<_> = wanted.iter().filter(|id| self.elf.is_compressed(id.name())).collect();
-        parallel::map(&packed, |id| self.elf.section(id.name()));
+        self.unpack_sections(&wanted);
         let (units, types, definitions, all_units, usual_language) = Default::default();
         DwarfTypes {
             abbreviations: Memo::default(),
@@ -70,7 +69,7 @@ impl DebugInfo {
 
 impl<'a> DwarfTypes<'a> {
     fn is_searched(&self) -> bool {
-        self.dwarf.debug_info.reader().len() <= SEARCHED_SIZE
+        self.info.units.size() <= SEARCHED_SIZE
     }
 
     /// The units in which to look for what is not in the one at hand.

@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, OnceLock};
 
-use gimli::{AttributeValue, DebugInfoOffset, DwAt, Reader as _, Section, UnitOffset, UnitType};
+use gimli::{AttributeValue, DwAt, Reader as _, Section, UnitOffset, UnitType};
 use heatline_base::{FileAddress, FxHashMap, FxHashSet};
 use heatline_type_graph::{Language, TypeId};
 
@@ -77,7 +77,7 @@ impl<'a> DwarfTypes<'a> {
                 rest.skip(offset).ok()?;
                 gimli::DebugTypes::from(rest).units().next().ok()??
             }
-            _ => dwarf.unit_header(DebugInfoOffset(offset)).ok()?,
+            section => self.info.section(section == SUPPLEMENT)?.header(offset)?,
         };
         let table = UnitKey::new(key.section() & SUPPLEMENT, header.debug_abbrev_offset().0);
         let abbreviations =
@@ -105,7 +105,7 @@ impl<'a> DwarfTypes<'a> {
     fn unstated_language(&self, unit: &gimli::Unit<Reader<'a>>) -> Language {
         const SAMPLE: usize = 32;
         let stated = |&start: &usize| {
-            let header = self.dwarf.unit_header(DebugInfoOffset(start)).ok()?;
+            let header = self.info.units.header(start)?;
             let abbreviations = self.dwarf.abbreviations(&header).ok()?;
             let root = header.entry(&abbreviations, header.root_offset()).ok()?;
             match root.attr_value(gimli::DW_AT_language)? {
@@ -115,8 +115,15 @@ impl<'a> DwarfTypes<'a> {
         };
         let usual = self.usual_language.get_or_init(|| {
             // The partial units come first.
-            let sample: Vec<_> =
-                self.info.unit_starts(false).iter().rev().take(SAMPLE).filter_map(stated).collect();
+            let sample: Vec<_> = self
+                .info
+                .units
+                .starts(false)
+                .iter()
+                .rev()
+                .take(SAMPLE)
+                .filter_map(stated)
+                .collect();
             let count = |language: &Language| sample.iter().filter(|&it| it == language).count();
             sample.iter().copied().max_by_key(count).unwrap_or_default()
         });
@@ -142,7 +149,7 @@ impl<'a> DwarfTypes<'a> {
     pub(super) fn all_units(&self) -> &(Vec<UnitKey>, FxHashMap<u64, TypeId>) {
         self.all_units.get_or_init(|| {
             let (mut keys, mut signatures) = (Vec::new(), FxHashMap::default());
-            let main = crate::dwarf::headers(&self.dwarf).map(|header| (MAIN, header));
+            let main = self.info.units.headers().map(|header| (MAIN, header));
             for (section, header) in main.chain(type_units(&self.dwarf).map(|it| (TYPES, it))) {
                 let key = UnitKey::new(section, header.offset().0);
                 if let UnitType::Type { type_signature, type_offset } = header.type_() {
