@@ -9,15 +9,20 @@ const LENGTH_LIMIT: usize = 1 << 20;
 /// In productions of the grammar, several of which make one level of templates.
 const DEPTH_LIMIT: u32 = 256;
 
-/// The name as its author wrote it, or unchanged if it is not mangled. Rust's hashes are left out.
+/// The name as its author wrote it. Rust's hashes are left out, and so is ThinLTO's.
 pub fn demangle(name: &[u8]) -> String {
     let name = String::from_utf8_lossy(name);
     // `@plt` and symbol versions follow the mangled part.
     let (mangled, suffix) = name.split_at(name.find('@').unwrap_or(name.len()));
-    match rust(mangled).or_else(|| cpp(mangled)) {
-        Some(readable) => readable + suffix,
-        None => name.into_owned(),
-    }
+    let mangled = without_lto_hash(mangled);
+    let readable = rust(mangled).or_else(|| constructor_template(mangled)).or_else(|| cpp(mangled));
+    readable.unwrap_or_else(|| mangled.to_owned()) + suffix
+}
+
+/// ThinLTO adds one to a static function that it exports, and it changes with every edit.
+fn without_lto_hash(name: &str) -> &str {
+    let is_hash = |text: &str| text.parse::<u64>().is_ok();
+    name.rsplit_once(".llvm.").filter(|(_, hash)| is_hash(hash)).map_or(name, |(name, _)| name)
 }
 
 fn rust(mangled: &str) -> Option<String> {
@@ -30,11 +35,27 @@ fn rust(mangled: &str) -> Option<String> {
         .map(|it| format!("{it:#}"))
 }
 
-fn cpp(mangled: &str) -> Option<String> {
+/// cpp_demangle drops the first parameter of these, taking it for a return type. So it is given one.
+fn constructor_template(mangled: &str) -> Option<String> {
+    const MOST_TRIES: usize = 256;
+    mangled.starts_with("_ZN").then_some(())?;
+    // `B` starts a tag, which libc++ gives to all.
+    let start = ["C1I", "C2I", "C1B", "C2B"].iter().filter_map(|it| mangled.find(it)).min()?;
+    let mut ends =
+        mangled[start..].match_indices('E').map(|(at, _)| start + at + 1).take(MOST_TRIES);
+    let (name, parameters) = mangled.split_at(ends.find(|&end| parse(&mangled[..end]).is_some())?);
+    // In any other function it shows.
+    cpp(&format!("{name}v{parameters}"))
+        .filter(|it| !parameters.is_empty() && !it.starts_with("void ") && !it.contains("(void, "))
+}
+
+fn parse(mangled: &str) -> Option<Symbol<&str>> {
     mangled.starts_with("_Z").then_some(())?;
-    let options = ParseOptions::default().recursion_limit(DEPTH_LIMIT);
-    let (symbol, mut name) =
-        (Symbol::new_with_options(mangled, &options).ok()?, Limited::default());
+    Symbol::new_with_options(mangled, &ParseOptions::default().recursion_limit(DEPTH_LIMIT)).ok()
+}
+
+fn cpp(mangled: &str) -> Option<String> {
+    let (symbol, mut name) = (parse(mangled)?, Limited::default());
     symbol
         .structured_demangle(&mut name, &DemangleOptions::new().recursion_limit(DEPTH_LIMIT))
         .ok()?;
@@ -83,6 +104,12 @@ mod tests {
             ("_ZN4shop5total17h0123456789abcdefE", "shop::total"),
             ("_RNvCs1234_4shop5total", "shop::total"),
             ("_Z4fillILm64ELln1EEvm", "void fill<64ul, -1l>(unsigned long)"),
+            ("_ZL4growPv.llvm.17579345476425579441", "grow(void*)"),
+            ("grow.llvm.123", "grow"),
+            ("_ZN4CartC2IiEEPKcT_.cold", "Cart::Cart<int>(char const*, int) [clone .cold]"),
+            ("_ZN4CartC2IiEEv", "Cart::Cart<int>()"),
+            ("_ZN3C2I3addEi", "C2I::add(int)"),
+            ("_ZN3C2I3addIiEElT_", "long C2I::add<int>(int)"),
             ("i", "i"),
         ] {
             assert_eq!(super::demangle(mangled.as_bytes()), readable);
