@@ -158,6 +158,7 @@ fn every_tracepoint((trace, trace_cmd): (PathBuf, PathBuf)) {
             || ours.contains(" timer_start: ")
                 && theirs.strip_suffix("D|P|I").is_some_and(|head| ours.starts_with(head))
             || ours.contains(" sock_recv_length: ") && ours.contains("error = -")
+            || ours.contains(" mm_shrink_slab_") && theirs.contains("[FAILED TO PARSE]")
             || ours.contains("[FAILED TO PARSE]")
                 && ours.split(" cdw10=").next() == theirs.split(" cdw10=").next();
         assert!(is_explained, "\n  ours: {ours}\ntheirs: {theirs}");

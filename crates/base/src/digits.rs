@@ -16,6 +16,10 @@ impl<const N: usize> Snippet<N> {
         Snippet { padded, length }
     }
 
+    pub fn as_bytes(&self) -> &[u8] {
+        &self.padded[..self.length]
+    }
+
     pub fn is_empty(&self) -> bool {
         self.length == 0
     }

@@ -10,6 +10,7 @@ pub mod digits;
 mod files;
 mod ids;
 mod memo;
+mod memory;
 pub mod parallel;
 mod task;
 
@@ -22,6 +23,7 @@ pub use cursor::{Cursor, Endian, text_until_nul};
 pub use files::{map_file, map_open_file, read_file};
 pub use ids::{Id, Interner};
 pub use memo::Memo;
+pub use memory::filled_bytes;
 pub use rustc_hash::{FxHashMap, FxHashSet};
 pub use task::{Cancelled, Progress, Stage, Task};
 

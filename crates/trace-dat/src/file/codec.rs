@@ -1,6 +1,6 @@
 //! The compression of version 7.
 
-use heatline_base::{Bytes, Cursor, Endian};
+use heatline_base::{Bytes, Cursor, Endian, filled_bytes};
 
 use crate::Error;
 
@@ -38,10 +38,9 @@ impl Packed {
     /// `None` if it is damaged.
     pub fn unpack(&self) -> Option<Bytes> {
         let Some(codec) = self.codec else { return Some(self.body.clone()) };
-        let (chunk, mut contents) =
-            (Chunk::take(&mut Cursor::new(&self.body, self.endian))?, Vec::new());
-        Inflater::new(codec).unpack(chunk, &mut contents)?;
-        Some(contents.into())
+        let chunk = Chunk::take(&mut Cursor::new(&self.body, self.endian))?;
+        let size = Some(chunk.size).filter(|&size| size <= UNPACKED_LIMIT)?;
+        filled_bytes(size, |room| Inflater::new(codec).fill(chunk.packed, room))
     }
 }
 
@@ -71,23 +70,30 @@ impl Inflater {
         }
     }
 
-    /// Appends the chunk's contents, or nothing.
-    pub(super) fn unpack(&mut self, chunk: Chunk<'_>, out: &mut Vec<u8>) -> Option<()> {
-        let (Chunk { packed, size }, start) = (chunk, out.len());
-        out.reserve(Some(size).filter(|size| start + size <= UNPACKED_LIMIT)?);
-        let is_whole = match self {
-            Inflater::Zstd(context) => {
-                let mut end = std::io::Cursor::new(&mut *out);
-                end.set_position(start as u64);
-                context.decompress(&mut end, packed).is_ok()
-            }
+    /// Puts the chunk's contents into `out` from `start` on, and returns where they end. What
+    /// `out` holds there is overwritten, which spares clearing it.
+    pub(super) fn unpack(
+        &mut self,
+        chunk: Chunk<'_>,
+        out: &mut Vec<u8>,
+        start: usize,
+    ) -> Option<usize> {
+        let end = start.checked_add(chunk.size).filter(|&end| end <= UNPACKED_LIMIT)?;
+        out.resize(end.max(out.len()), 0);
+        self.fill(chunk.packed, &mut out[start..end]).map(|()| end)
+    }
+
+    /// `None` unless the contents are just as long as `room`.
+    fn fill(&mut self, packed: &[u8], room: &mut [u8]) -> Option<()> {
+        let length = match self {
+            Inflater::Zstd(context) => context.decompress(room, packed).ok()?,
             Inflater::Zlib(stream) => {
                 stream.reset(true);
-                let status = stream.decompress_vec(packed, out, flate2::FlushDecompress::Finish);
-                matches!(status, Ok(flate2::Status::StreamEnd))
+                let status = stream.decompress(packed, room, flate2::FlushDecompress::Finish);
+                status.ok().filter(|&it| it == flate2::Status::StreamEnd)?;
+                stream.total_out() as usize
             }
-        } && out.len() == start + size;
-        out.truncate(if is_whole { start + size } else { start });
-        is_whole.then_some(())
+        };
+        (length == room.len()).then_some(())
     }
 }

@@ -71,13 +71,16 @@ impl Bench {
         if let Some(codec) = extent.codec {
             let inflater = self.inflater.get_or_insert_with(|| Inflater::new(codec));
             let mut chunks = Cursor::new(&self.packed, self.endian);
-            pages.clear();
+            let mut filled = 0;
             while let Some(chunk) = Chunk::take(&mut chunks) {
-                if inflater.unpack(chunk, &mut pages).is_none() {
+                filled = inflater.unpack(chunk, &mut pages, filled).unwrap_or_else(|| {
                     // A page that claims more than it can hold marks the gap.
-                    pages.resize(pages.len() + extent.page_size, 0xff);
-                }
+                    pages.truncate(filled);
+                    pages.resize(filled + extent.page_size, 0xff);
+                    pages.len()
+                });
             }
+            pages.truncate(filled);
         }
         let flaw = (length < extent.length).then_some(Flaw::Cut);
         // The reader may have seen enough.

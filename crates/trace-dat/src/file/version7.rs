@@ -62,7 +62,8 @@ impl Sections<'_> {
         let Some(codec) = section.codec else { return self.contents(id::LATENCY_TEXT, offset) };
         let (mut body, mut text) = (self.cursor(section.start)?, Vec::new());
         let mut inflater = Inflater::new(codec);
-        (0..body.u32()?).try_for_each(|_| inflater.unpack(Chunk::take(&mut body)?, &mut text))?;
+        (0..body.u32()?)
+            .try_fold(0, |end, _| inflater.unpack(Chunk::take(&mut body)?, &mut text, end))?;
         Some(text.into())
     }
 }

@@ -33,7 +33,7 @@ impl Writer<'_> {
             Integer::unsigned(size).read(rest.bytes(size.into())?, layout.endian)
         };
         for (before, conversion) in &template.parts {
-            out.extend_from_slice(before);
+            before.write(out);
             let (padding, start) = (conversion.padding(|| integer(&mut rest, 4)), out.len());
             let extension = &conversion.extension;
             let written = match conversion.letter {

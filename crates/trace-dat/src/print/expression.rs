@@ -137,6 +137,7 @@ pub(super) struct Scope<'a> {
 }
 
 impl<'a> Scope<'a> {
+    #[inline]
     pub(super) fn number(self, expression: &'a Expression) -> Option<Number> {
         match self.value(expression)? {
             Value::Number(number) => Some(number),
@@ -158,14 +159,23 @@ impl<'a> Scope<'a> {
     }
 
     /// `None` if it cannot be known, or is undefined in C.
+    #[inline(always)]
     pub(super) fn value(self, expression: &'a Expression) -> Option<Value<'a>> {
+        // Most expressions are one of these, which then cost no call.
+        Some(Value::Number(match expression {
+            Expression::Number(number) => *number,
+            Expression::Field(field) if field.is_scalar() => {
+                Number::new(field.number(self.record)?, field.integer)
+            }
+            _ => return self.work_out(expression),
+        }))
+    }
+
+    fn work_out(self, expression: &'a Expression) -> Option<Value<'a>> {
         Some(Value::Number(match expression {
             Expression::Number(number) => *number,
             Expression::Text(text) => return Some(Value::Memory(text, Integer::unsigned(1))),
             Expression::Unknown | Expression::Helper(..) => return None,
-            Expression::Field(field) if field.is_scalar() => {
-                Number::new(field.number(self.record)?, field.integer)
-            }
             Expression::Field(field) => {
                 return Some(Value::Memory(field.bytes(self.record)?, field.integer));
             }

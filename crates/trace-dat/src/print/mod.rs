@@ -17,7 +17,7 @@ pub(crate) use self::template::Template;
 use self::template::{Conversion, Padding};
 use crate::format::until_nul;
 use crate::{Field, Format, Integer, Kernel};
-use heatline_base::digits::{hex, hex_bytes, joined, prefixed_hex};
+use heatline_base::digits::{Snippet, hex, hex_bytes, joined, prefixed_hex};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Style {
@@ -47,7 +47,7 @@ struct Program {
 /// One conversion with its arguments.
 #[derive(Clone, Copy)]
 struct Step<'a> {
-    before: &'a [u8],
+    before: &'a Snippet<16>,
     conversion: &'a Conversion,
     stars: &'a [Expression],
     argument: &'a Expression,
@@ -91,7 +91,7 @@ impl Kernel {
             return writer.fields(out, format, None, false);
         };
         for step in program.steps() {
-            out.extend_from_slice(step.before);
+            step.before.write(out);
             writer.step(out, step);
         }
         out.extend_from_slice(&program.template.tail);
@@ -120,6 +120,7 @@ struct Writer<'a> {
 
 impl<'a> Writer<'a> {
     /// A value that cannot be known is written as `?`.
+    #[inline]
     fn step(self, out: &mut Vec<u8>, Step { conversion, stars, argument, .. }: Step<'a>) {
         let mut stars = stars.iter();
         let padding = conversion.padding(|| Some(self.scope.number(stars.next()?)?.bits));

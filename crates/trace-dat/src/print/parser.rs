@@ -196,6 +196,11 @@ impl<'a> Parser<'a> {
     }
 
     fn field(&mut self) -> Option<Box<Field>> {
+        // The kernel's own name for the fields that all events have.
+        if let [Token::Name("ent"), Token::Mark("."), Token::Name(name), rest @ ..] = self.rest {
+            self.rest = rest;
+            return self.format.field(&format!("common_{name}")).cloned().map(Box::new);
+        }
         let Token::Name(name) = self.rest.split_off_first()? else { return None };
         self.format.field(name).cloned().map(Box::new)
     }

@@ -35,7 +35,7 @@ impl<'a> Writer<'a> {
                 continue;
             };
             next = index + 1;
-            if step.before.ends_with(b"0x") {
+            if step.before.as_bytes().ends_with(b"0x") {
                 out.extend_from_slice(b"0x");
             }
             let is_symbol = matches!(step.conversion.extension[..], [b's' | b'S' | b'f' | b'F']);

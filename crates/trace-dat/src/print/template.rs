@@ -1,6 +1,6 @@
 //! printf format strings, and the conversion of numbers and strings that they ask for.
 
-use heatline_base::digits;
+use heatline_base::digits::{self, Snippet};
 
 use crate::Integer;
 
@@ -10,7 +10,7 @@ const WIDTH_LIMIT: usize = 4096;
 #[derive(Debug, Default)]
 pub(crate) struct Template {
     /// Each conversion, with the text before it.
-    pub(super) parts: Vec<(Vec<u8>, Conversion)>,
+    pub(super) parts: Vec<(Snippet<16>, Conversion)>,
     pub(super) tail: Vec<u8>,
 }
 
@@ -26,6 +26,8 @@ pub(super) struct Conversion {
     pub(super) stars: [bool; 2],
     sign: Option<u8>,
     is_alternate: bool,
+    /// It has no flag, width or precision, as most do not.
+    is_bare: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -45,7 +47,7 @@ impl Template {
             if byte == b'%'
                 && let Some(conversion) = Conversion::parse(&mut rest, word)
             {
-                template.parts.push((std::mem::take(&mut template.tail), conversion));
+                template.parts.push((Snippet::new(std::mem::take(&mut template.tail)), conversion));
                 text = rest;
                 continue;
             }
@@ -96,10 +98,12 @@ impl Conversion {
             stars: [has_width_star, precision.is_some_and(|(_, is_star)| is_star)],
             sign: b"+ ".iter().copied().find(|sign| flags.contains(sign)),
             is_alternate: flags.contains(&b'#'),
+            is_bare: flags.is_empty() && width == 0 && !has_width_star && precision.is_none(),
         })
     }
 
     /// The padding, with each `*` filled in from `next`.
+    #[inline]
     pub(super) fn padding(&self, mut next: impl FnMut() -> Option<u64>) -> Padding {
         let mut padding = self.padding;
         if self.stars[0] {
@@ -113,7 +117,17 @@ impl Conversion {
         padding
     }
 
+    #[inline]
     pub(super) fn write_number(&self, out: &mut Vec<u8>, padding: Padding, bits: u64) {
+        match (self.is_bare, self.letter) {
+            (true, b'd') => digits::decimal(out, Integer::signed(self.size).wrap(bits) as i64),
+            (true, b'u') => digits::decimal(out, Integer::unsigned(self.size).wrap(bits)),
+            (true, b'x') => digits::hex(out, Integer::unsigned(self.size).wrap(bits)),
+            _ => self.write_dressed(out, padding, bits),
+        }
+    }
+
+    fn write_dressed(&self, out: &mut Vec<u8>, padding: Padding, bits: u64) {
         let integer = Integer { size: self.size, is_signed: matches!(self.letter, b'd' | b'i') };
         let value = integer.value(bits);
         let (magnitude, start) = (value.unsigned_abs() as u64, out.len());

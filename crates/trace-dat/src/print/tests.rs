@@ -64,6 +64,12 @@ fn arithmetic_follows_c() {
 }
 
 #[test]
+fn common_fields_are_also_members_of_ent() {
+    let head = "name: sample\nID: 1\nformat:\nfield:int common_pid; offset:0; size:4; signed:1;";
+    assert_eq!(printed(&kernel(), head, r#""%d", REC->ent.pid"#, &[7, 0, 0, 0], Style::Short), "7");
+}
+
+#[test]
 fn what_cannot_be_known_is_a_question_mark() {
     assert_eq!(print(r#""%d %d %d", 1 / (REC->n + 2), REC->raw[16], SOME_ENUM + 1"#), "? ? ?");
 }
