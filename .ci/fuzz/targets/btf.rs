@@ -2,19 +2,21 @@
 #![no_main]
 
 use std::hint::black_box;
+use std::io::Write;
 use std::sync::Arc;
 
 use heatline_base::Bytes;
 use heatline_btf::ext::Ext;
-use heatline_btf::{Btf, Lowered, Part, c, records};
+use heatline_btf::{Btf, Lowered, Part, Sink, c, records};
 use heatline_type_graph::TypeGraph;
 
 const SEPARATOR: &[u8] = b"--next--";
 
 fn show(btf: &Arc<Btf>) {
-    for dump in [records::raw, records::json, c::header] {
-        black_box(dump(&[Part { btf, id: None, chosen: None }], &mut |_| Ok(())).is_ok());
-    }
+    let (parts, sink): (_, Sink) = ([Part { btf, id: None, chosen: None }], &mut |_| Ok(()));
+    records::raw(&parts, sink).unwrap();
+    records::json(&parts, |out, name| out.write_all(name.as_bytes()), sink).unwrap();
+    black_box(c::header(&parts, sink).is_ok());
     let lowered = Lowered::new(btf.clone(), 0);
     let graph: &dyn TypeGraph = &lowered;
     for ty in btf.own_types() {
