@@ -99,6 +99,9 @@ fn stepping_can_start_in_a_clone_or_at_a_stub() {
         let lines = traced(&folder, &format!("--start-at {name} --limit 1 -- ./clones"));
         assert_eq!(lines[0]["symbol"], first);
     }
+    let outcome = insn_trace(&folder, "--start-at many -- ./clones");
+    outcome.fails_with("such as 'many.part.1' or");
+    assert!(!outcome.stderr.contains("ran\n"), "{outcome:#?}");
 }
 
 fn the_call_tree_has_counts_and_inlined_calls() {

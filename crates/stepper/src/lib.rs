@@ -65,7 +65,7 @@ pub enum Error {
     Forbidden(std::io::Error),
     #[error("cannot set a hardware breakpoint ({0}); leave out --start-at")]
     Breakpoint(std::io::Error),
-    #[error("{0} functions have that name, and the CPU can wait for only 4; give the full name")]
+    #[error("{0} functions have that name, and the CPU can wait for only 4")]
     TooManyStarts(usize),
     #[error("stepping works only on x86-64 Linux")]
     Unsupported,

@@ -5,7 +5,7 @@ use std::ops::ControlFlow;
 use std::path::Path;
 
 use heatline_base::FxHashMap;
-use heatline_debug_info::{Elf, host};
+use heatline_debug_info::{Elf, demangle, host};
 use heatline_execution::Replay;
 use heatline_profile::Machine;
 use heatline_stepper::{Binary, Client, Launch, Record};
@@ -56,25 +56,38 @@ impl Database {
 }
 
 fn step(db: &dyn Db, launch: &Launch, sink: &mut dyn Sink) -> Result<(u64, Vec<String>)> {
-    let mut client =
-        Stepping { db, start_at: launch.start_at.as_deref(), binaries: FxHashMap::default(), sink };
-    let outcome =
-        heatline_stepper::trace(launch, &mut client).map_err(|error| Error(error.to_string()))?;
+    let (binaries, named) = Default::default();
+    let mut client = Stepping { db, start_at: launch.start_at.as_deref(), binaries, named, sink };
+    let outcome = heatline_stepper::trace(launch, &mut client).map_err(|error| match error {
+        heatline_stepper::Error::TooManyStarts(_) => {
+            Error(format!("{error}; give a full name, such as {}", examples(&client.named)))
+        }
+        _ => Error(error.to_string()),
+    })?;
     if let Some(name) = client.start_at.filter(|_| outcome.steps == 0) {
-        return Err(Error(
-            match client.binaries.values().flatten().any(|it| !it.starts.is_empty()) {
-                true => format!("the program never called {name}"),
-                false => format!(
-                    "no function is named '{name}' in the program or its libraries; it may be inlined or stripped"
-                ),
-            },
-        ));
+        return Err(Error(match client.named.is_empty() {
+            true => format!(
+                "no function is named '{name}' in the program or its libraries; it may be inlined or stripped"
+            ),
+            false => format!("the program never called {name}"),
+        }));
     }
     let failure = outcome.status.filter(|status| !status.success());
     Ok((
         outcome.steps,
         failure.map(|status| format!("the program ended with {status}")).into_iter().collect(),
     ))
+}
+
+/// The copies of a generic Rust function differ only in their mangled names.
+fn examples(mangled: &[Box<[u8]>]) -> String {
+    let demangled: Vec<_> = mangled.iter().map(|name| demangle(name)).collect();
+    let example = |(mangled, name): (&[u8], &String)| {
+        let is_shared = demangled.iter().filter(|it| *it == name).count() > 1;
+        format!("'{}'", if is_shared { String::from_utf8_lossy(mangled) } else { name.into() })
+    };
+    let all = mangled.iter().map(|name| &**name).zip(&demangled);
+    all.take(3).map(example).collect::<Vec<_>>().join(" or ")
 }
 
 trait Sink {
@@ -105,12 +118,14 @@ struct Stepping<'a> {
     db: &'a dyn Db,
     start_at: Option<&'a str>,
     binaries: FxHashMap<String, Option<Binary>>,
+    /// The symbols that `start_at` fits.
+    named: Vec<Box<[u8]>>,
     sink: &'a mut dyn Sink,
 }
 
 impl Client for Stepping<'_> {
     fn inspect(&mut self, path: &str) -> Option<Binary> {
-        let inspect = || inspect(self.db, path, self.start_at);
+        let inspect = || inspect(self.db, path, self.start_at, &mut self.named);
         self.binaries.entry(path.to_owned()).or_insert_with(inspect).clone()
     }
 
@@ -123,7 +138,12 @@ impl Client for Stepping<'_> {
     }
 }
 
-fn inspect(db: &dyn Db, path: &str, start_at: Option<&str>) -> Option<Binary> {
+fn inspect(
+    db: &dyn Db,
+    path: &str,
+    start_at: Option<&str>,
+    named: &mut Vec<Box<[u8]>>,
+) -> Option<Binary> {
     let build_id = |elf: &Elf| elf.build_id.as_ref().map(|id| id.bytes().to_vec());
     if path == "[vdso]" {
         let vdso = Elf::parse(path.as_ref(), host::vdso()?).ok()?;
@@ -135,12 +155,13 @@ fn inspect(db: &dyn Db, path: &str, start_at: Option<&str>) -> Option<Binary> {
         let lacks = |part: &str| memchr::memmem::find(name, part.as_bytes()).is_none();
         lacks("@plt") && lacks(".cold") || start_at.is_some_and(|it| it.as_bytes() == name)
     };
-    let named = start_at
+    let fitting = start_at
         .into_iter()
         .flat_map(|name| named_symbols(&code, name))
         .filter(|(it, _)| is_entry(it.name));
-    let starts =
-        names::best(named).into_iter().filter_map(|it| Some(image.binary().offset_of(it.start)?.0));
+    let symbols = names::best(fitting);
+    named.extend(symbols.iter().map(|it| it.name.into()));
+    let starts = symbols.iter().filter_map(|it| Some(image.binary().offset_of(it.start)?.0));
     Some(Binary {
         build_id: build_id(image.binary()).unwrap_or_default(),
         starts: starts.collect(),

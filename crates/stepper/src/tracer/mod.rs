@@ -139,6 +139,7 @@ impl Tracer<'_> {
         if registers.eflags & TRAP_FLAG != 0 {
             tracee.set_flags(registers.eflags & !TRAP_FLAG);
         }
+        let is_unstarted = self.phase == Phase::Launching;
         if stop != Stop::Stepped {
             self.follow_threads(tracee, stop, &registers);
         }
@@ -152,6 +153,10 @@ impl Tracer<'_> {
             Phase::Waiting if stop == Stop::Breakpoint => self.enter(Phase::Stepping, Some(tracee)),
             Phase::Waiting if stop != Stop::Exiting => self.watch_for_start(tracee),
             _ => {}
+        }
+        // The user would otherwise have to sit through a run that is not traced.
+        if is_unstarted && self.error.is_some() {
+            tracee.kill();
         }
         if self.launch.limit.is_some_and(|limit| self.journal.steps >= limit)
             && self.phase == Phase::Stepping

@@ -79,6 +79,11 @@ impl Tracee {
         let _ = self.command(libc::PTRACE_INTERRUPT as _, 0, 0);
     }
 
+    pub(super) fn kill(self) {
+        // SAFETY: this call takes only numbers.
+        unsafe { libc::kill(self.0, libc::SIGKILL) };
+    }
+
     pub(super) fn detach(self, signal: c_int) {
         let _ = self.command(libc::PTRACE_DETACH as _, 0, signal as u64);
     }
