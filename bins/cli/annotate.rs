@@ -164,8 +164,7 @@ impl Annotate {
                 db.listing(&selection, &request)?
             }
         };
-        let warnings = listing.overview.as_ref().map_or(&[][..], |overview| &overview.warnings);
-        Ok(print(warnings, |out| match self.output.format {
+        Ok(print(&listing.warnings, |out| match self.output.format {
             Format::Text => {
                 text::listing(out, &terminal, &listing, &listing.excerpts(&self.request()))
             }

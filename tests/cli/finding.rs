@@ -216,6 +216,8 @@ fn damaged_debug_info_is_called_so() {
         let lines = project.lines(&[]);
         lines.warns("app is damaged");
         assert!(lines.has("sum ?:?"), "{lines:#?}");
+        let listing = run(project.tool("annotate").args(["--binary", "app", "-s", "sum"]));
+        assert!(listing.stderr.contains("app is damaged"), "{listing:#?}");
     }
     let project = Project::recorded("cc");
     project.sh("objcopy --only-keep-debug app app.debug; strip -g app

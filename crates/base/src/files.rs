@@ -24,7 +24,10 @@ pub fn read_file(path: &Path) -> io::Result<Bytes> {
 /// Anything but a regular file is refused unopened, because opening a FIFO would block.
 fn stated_size(path: &Path) -> io::Result<u64> {
     let metadata = path.metadata()?;
-    metadata.is_file().then(|| metadata.len()).ok_or_else(|| io::Error::other("not a regular file"))
+    metadata
+        .is_file()
+        .then_some(metadata.len())
+        .ok_or_else(|| io::Error::other("not a regular file"))
 }
 
 /// Maps an open file, or reads it if it cannot be mapped, as those in `/sys`.
@@ -38,5 +41,18 @@ pub fn map_open_file(mut file: &File) -> io::Result<Bytes> {
             file.read_to_end(&mut contents)?;
             Ok(contents.into())
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_file_that_states_no_size_is_read_only_on_request() {
+        let status = Path::new("/proc/self/status");
+        assert!(map_file(status).unwrap().is_empty());
+        assert!(read_file(status).unwrap().starts_with(b"Name:"));
+        assert!(read_file(Path::new("/dev/zero")).is_err());
     }
 }

@@ -190,6 +190,16 @@ fn usual_remedy(module: &Module, lack: Lack) -> String {
     remedy.into()
 }
 
+/// Why the lines that have been asked of an ELF file were not all there.
+pub(super) fn lack_of_lines(code: &dyn Code) -> Option<String> {
+    match code.image()?.debug_info() {
+        Some(_) => gap_in_debug_info(code),
+        None => {
+            unreadable_debug_file(code).or_else(|| Some("no debug info, so no source lines".into()))
+        }
+    }
+}
+
 fn unreadable_debug_file(code: &dyn Code) -> Option<String> {
     let image = code.image().filter(|image| image.debug_info().is_none())?;
     Some(format!("its debug file cannot be used: {}", image.unreadable_debug_file.as_ref()?))

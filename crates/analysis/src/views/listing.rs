@@ -41,6 +41,8 @@ pub struct Listing {
     pub overview: Option<Overview>,
     /// Each function of that name, by self cost descending.
     pub functions: Vec<FunctionListing>,
+    /// The overview's, or else what the binary lacks.
+    pub warnings: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -169,7 +171,7 @@ impl Database {
                 .unwrap_or(Error(format!("no function is named '{}'; {hint}", request.symbol))));
         }
         functions.sort_by_cached_key(|function| Reverse(function.self_cost()));
-        Ok(Listing { overview: Some(overview), functions })
+        Ok(Listing { warnings: overview.warnings.clone(), overview: Some(overview), functions })
     }
 
     /// Lists a function of an ELF file, with no recording.
@@ -190,7 +192,9 @@ impl Database {
         let functions = symbols
             .into_iter()
             .map(|symbol| list(self, &code, symbol, dso.to_string(), &[], request));
-        Ok(Listing { overview: None, functions: functions.collect::<Result<_>>()? })
+        let functions = functions.collect::<Result<_>>()?;
+        let lack = super::binaries::lack_of_lines(&code).map(|lack| format!("{dso}: {lack}"));
+        Ok(Listing { overview: None, functions, warnings: lack.into_iter().collect() })
     }
 }
 
