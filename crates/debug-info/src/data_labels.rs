@@ -38,20 +38,20 @@ fn add_data(elf: &Elf, variables: &mut SymbolTableBuilder, sections: &mut Symbol
         sections.add(name, start..start + section.size(), Binding::Local);
         indices.insert(section.index());
     }
-    for symbol in file.symbols().chain(file.dynamic_symbols()) {
+    let is_variable = |symbol: &object::Symbol<'_, '_>| {
+        symbol.kind() != SymbolKind::Section
+            && symbol.section_index().is_some_and(|index| indices.contains(&index))
+    };
+    for symbol in file.symbols().chain(file.dynamic_symbols()).filter(is_variable) {
         // A variable that is copied from a library has that library's version in its name.
         let name = symbol.name_bytes().unwrap_or_default().split(|&it| it == b'@').next();
         let Some(name) = name.filter(|it| !matches!(it, [] | [b'$', ..] | [b'.', b'L', ..])) else {
             continue;
         };
-        if symbol.kind() != SymbolKind::Section
-            && symbol.section_index().is_some_and(|index| indices.contains(&index))
-        {
-            let (start, binding) = (elf.placement.address(&symbol), Binding::of(&symbol));
-            match symbol.size() {
-                0 => variables.add_unsized(name, start, start + 1, binding),
-                size => variables.add(name, start..start + size, binding),
-            }
+        let (start, binding) = (elf.placement.address(&symbol), Binding::of(&symbol));
+        match symbol.size() {
+            0 => variables.add_unsized(name, start, start + 1, binding),
+            size => variables.add(name, start..start + size, binding),
         }
     }
 }

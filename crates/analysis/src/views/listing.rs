@@ -290,11 +290,15 @@ fn list(
         body.instructions().iter().map(|instruction| instruction.address).collect();
     let targets: FxHashSet<_> =
         body.instructions().iter().filter_map(|instruction| instruction.target()).collect();
-    let lines =
-        || code.source_frames(&addresses).unwrap_or_else(|| vec![Vec::new(); addresses.len()]);
-    let (lines, accesses) = match request.with_types {
-        true => parallel::join(lines, || Some(types::accesses(code, symbol))),
-        false => (lines(), None),
+    let bytes_at = |address: FileAddress| &bytes[(address - symbol.start) as usize..];
+    let mut describe = || {
+        let text = |&address| disassembler.text(bytes_at(address), address, &|it| label(code, it));
+        let texts: Vec<_> = addresses.iter().map(text).collect();
+        (texts, code.source_frames(&addresses).unwrap_or_else(|| vec![Vec::new(); addresses.len()]))
+    };
+    let ((texts, lines), accesses) = match request.with_types {
+        true => parallel::join(describe, || Some(types::accesses(code, symbol))),
+        false => (describe(), None),
     };
 
     let mut paths = Interner::<&str>::default();
@@ -320,9 +324,7 @@ fn list(
         inlined,
         approximate: frame.approximate,
     };
-    let labels = |address| label(code, address);
-    let row = |(&address, lines): (&FileAddress, &Vec<SourceFrame<'_>>)| {
-        let bytes = &bytes[(address - symbol.start) as usize..];
+    let row = |((&address, text), lines): ((&FileAddress, String), &Vec<SourceFrame<'_>>)| {
         let mut frames = Vec::new();
         for (depth, line) in lines.iter().enumerate() {
             let inlined = depth + 1 < lines.len();
@@ -332,11 +334,11 @@ fn list(
                 inlined,
             ));
         }
-        let memory = disassembler.accesses_memory(bytes, address);
+        let memory = disassembler.accesses_memory(bytes_at(address), address);
         let access = accesses.as_ref().filter(|_| memory).map(|it| access_or_unknown(it, address));
         InstructionRow {
             address,
-            text: disassembler.text(bytes, address, &labels),
+            text,
             costs: Costs::default(),
             memory,
             access,
@@ -344,7 +346,7 @@ fn list(
             frames,
         }
     };
-    let instructions = addresses.iter().zip(&lines).map(row).collect();
+    let instructions = addresses.iter().zip(texts).zip(&lines).map(row).collect();
     let sources = files
         .iter()
         .filter_map(|file| Some((file.path.clone(), file.compiled_text(db, code.image())?)))
