@@ -117,6 +117,13 @@ fn the_frame_is_explained() {
 }
 
 #[test]
+#[cfg(target_arch = "x86_64")]
+fn a_small_rust_result_is_known_by_the_register_that_it_takes() {
+    let text = listing(&built("rustc --edition 2024 -g -O lexer.rs"), "step");
+    assert_has(&text, &["(low)", "(hash)", "lexer::Token +0x"]);
+}
+
+#[test]
 fn other_forms_of_dwarf_give_the_same_answers() {
     let answers = |flags: &str| {
         let all = instructions(&built(&format!("cc -O2 -g {flags} bank.c")), "settle");
@@ -138,6 +145,12 @@ fn without_debug_info_each_access_says_why() {
         assert_eq!(row["data_type"], Value::Null);
         assert_has(row["untyped_because"].as_str().unwrap(), &["no debug info"]);
     }
+}
+
+#[test]
+fn lines_without_variables_are_blamed_on_the_debug_info() {
+    let text = listing(&built("cc -O2 -g1 bank.c"), "tally");
+    assert_has(&text, &["unknown (no debug info describes the function's variables)"]);
 }
 
 #[test]

@@ -1,12 +1,13 @@
 //! Types on the real workloads, and on the kernel beside perf's answers.
 
 use std::path::Path;
+use std::process::Command;
 
 use libtest_mimic::Trial;
 use serde_json::Value;
 
-use crate::needs::{corpus, test, workload};
-use crate::support::{items, json, samples};
+use crate::needs::{corpus, program, test, workload};
+use crate::support::{items, json, run, samples, scratch_copy};
 
 pub(crate) fn tests() -> Vec<Trial> {
     let recording = |name: &str| workload(&format!("{name}.flat.data"));
@@ -26,7 +27,41 @@ pub(crate) fn tests() -> Vec<Trial> {
             assert_eq!(annotate(&it, &["--data-type"])["weighted_by"], "latency");
         },
     ));
+    tests.push(test("data_types::go", program("go"), |it| go(&it)));
+    tests.push(test("data_types::dwz", program("dwz"), |it| dwz(&it)));
     tests
+}
+
+/// What each access of a function is said to touch.
+fn answers(folder: &Path, binary: &str, function: &str) -> Vec<Value> {
+    let listing =
+        json("annotate", folder, &["--binary", binary, "-s", function, "--code-with-type"]);
+    let rows = items(&listing["functions"][0]["instructions"]);
+    rows.iter().map(|row| row["data_type"].clone()).collect()
+}
+
+fn go(go: &Path) {
+    let folder = scratch_copy("types");
+    let mut build = Command::new(go);
+    build.args(["build", "shapes.go"]).env("GOCACHE", folder.path().join("cache"));
+    run(build.current_dir(&folder)).success();
+    let all = answers(folder.path(), "shapes", "main.measure");
+    for field in ["stackguard0", "radius", "turns", "width", "height"] {
+        assert_eq!(all.iter().filter(|it| it["field"] == field).count(), 1, "{field}: {all:?}");
+    }
+}
+
+fn dwz(dwz: &Path) {
+    let folder = scratch_copy("types");
+    for name in ["first", "second"] {
+        run(Command::new("cc").args(["-O2", "-g", "bank.c", "-o", name]).current_dir(&folder))
+            .success();
+    }
+    let before = answers(folder.path(), "first", "settle");
+    run(Command::new(dwz).args(["-m", "common", "first", "second"]).current_dir(&folder)).success();
+    assert!(folder.path().join("common").exists());
+    assert!(before.iter().any(|it| it["type"] == "struct account"));
+    assert_eq!(answers(folder.path(), "first", "settle"), before);
 }
 
 fn annotate(recording: &Path, arguments: &[&str]) -> Value {

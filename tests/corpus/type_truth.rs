@@ -19,8 +19,16 @@ use libtest_mimic::Trial;
 use crate::needs::{program, test};
 use crate::support::{fixture, run};
 
-const PROGRAMS: [&str; 6] =
-    ["bank.c", "scene.cpp", "machine.rs", "router.c", "orders.cpp", "forest.rs"];
+const PROGRAMS: [&str; 8] = [
+    "bank.c",
+    "scene.cpp",
+    "machine.rs",
+    "router.c",
+    "orders.cpp",
+    "forest.rs",
+    "heap.c",
+    "lexer.rs",
+];
 
 /// By the ending of a source's name: a compiler, and the architecture that it compiles for.
 const COMPILERS: [(&str, &str, &str); 9] = [

@@ -97,8 +97,10 @@ impl InfoSection {
         all.flat_map(|piece| &piece.starts).copied().collect()
     }
 
+    /// Inflates no further than it is read.
     pub(crate) fn headers(&self) -> impl Iterator<Item = UnitHeader<Reader<'_>>> {
-        self.starts(true).into_iter().map_while(|start| self.header(start))
+        let next = |it: &UnitHeader<_>| self.header(it.offset().0 + it.length_including_self());
+        std::iter::successors(self.header(0), next)
     }
 
     fn whole(&self) -> Reader<'_> {

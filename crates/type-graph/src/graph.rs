@@ -2,7 +2,18 @@
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-use crate::{Kind, MAX_DEPTH, Record, Type, TypeId};
+use crate::{Kind, MAX_DEPTH, Member, Record, Type, TypeId};
+
+/// Bounds the members that one question visits.
+pub(crate) const MOST_MEMBERS: usize = 4096;
+
+/// What tells a type from others, whether or not a graph has it.
+pub fn identity(name: &str, size: Option<u64>, members: &[Member]) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    (name, size).hash(&mut hasher);
+    members.iter().for_each(|member| (&member.name, member.bit_offset).hash(&mut hasher));
+    hasher.finish()
+}
 
 pub trait TypeGraph {
     /// [`Type::UNKNOWN`] for an id that names nothing.
@@ -91,17 +102,26 @@ impl dyn TypeGraph + '_ {
     /// The same for each copy of a type that several units describe: a hash of its qualified
     /// name and its layout.
     pub fn identity(&self, id: TypeId) -> u64 {
-        let mut hasher = DefaultHasher::new();
-        (self.plain_name(id), self.size(id)).hash(&mut hasher);
-        for member in self.record(id).iter().flat_map(|record| &record.members) {
-            (&member.name, member.bit_offset).hash(&mut hasher);
+        let members = self.record(id).map_or(&[][..], |record| &record.members);
+        identity(&self.plain_name(id), self.size(id), members)
+    }
+
+    /// Whether an index could select a part of it. Yes for a type that is too large to tell.
+    pub fn has_array(&self, id: TypeId) -> bool {
+        let mut pending = vec![id];
+        for _ in 0..MOST_MEMBERS {
+            match pending.pop().map(|id| self.kind(id)) {
+                None => return false,
+                Some(Kind::Array { .. }) => break,
+                Some(Kind::Record(record)) => pending.extend(record.members.iter().map(|it| it.ty)),
+                Some(_) => {}
+            }
         }
-        hasher.finish()
+        true
     }
 
     /// The declared alignment, or else the natural one.
     pub fn align(&self, id: TypeId) -> u64 {
-        const MOST_MEMBERS: usize = 4096;
         let (mut pending, mut align) = (vec![id], 1);
         for _ in 0..MOST_MEMBERS {
             let Some(id) = pending.pop() else { break };

@@ -10,7 +10,7 @@ mod name;
 mod touch;
 mod variable;
 
-pub use graph::{TypeGraph, TypeTable};
+pub use graph::{TypeGraph, TypeTable, identity};
 pub use layout::{Bits, CACHE_LINE, Field, Gap, Layout};
 pub use model::{
     Encoding, Kind, Language, Member, Pointer, Record, RecordKind, Role, Signature, Type, TypeId,

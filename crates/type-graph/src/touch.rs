@@ -1,5 +1,6 @@
 //! From an offset and a width to the fields that an access touches.
 
+use crate::graph::MOST_MEMBERS;
 use crate::{Kind, Language, MAX_DEPTH, Member, Record, RecordKind, Role, TypeGraph, TypeId};
 
 /// The bytes from `offset + k * stride` on, for some whole `k`. `offset` is where the steps
@@ -35,9 +36,6 @@ pub enum Miss {
     Undescribed,
 }
 
-/// Bounds the members that one question visits.
-const FUEL: usize = 4096;
-
 impl dyn TypeGraph + '_ {
     /// Where members overlap, those that fit the access exactly are preferred.
     pub fn touched(&self, id: TypeId, span: Span) -> Result<Vec<Leaf>, Miss> {
@@ -49,7 +47,7 @@ impl dyn TypeGraph + '_ {
     /// Whether an object for which `is_wanted` holds starts at the span.
     pub fn holds(&self, id: TypeId, span: Span, is_wanted: &mut dyn FnMut(TypeId) -> bool) -> bool {
         let mut pending = vec![(id, span.offset, span.stride)];
-        for _ in 0..FUEL {
+        for _ in 0..MOST_MEMBERS {
             let Some((id, offset, stride)) = pending.pop() else { break };
             if offset == 0 && stride == 0 && is_wanted(id) {
                 return true;
@@ -126,7 +124,13 @@ struct Walk<'a> {
 
 impl<'a> Walk<'a> {
     fn new(types: &'a dyn TypeGraph) -> Self {
-        Walk { types, path: String::new(), holders: Vec::new(), leaves: Vec::new(), fuel: FUEL }
+        Walk {
+            types,
+            path: String::new(),
+            holders: Vec::new(),
+            leaves: Vec::new(),
+            fuel: MOST_MEMBERS,
+        }
     }
 
     /// `id` lies at `base`, and the span counts from there.

@@ -42,6 +42,8 @@ pub enum Base {
 pub struct Callee {
     pub signature: Signature,
     pub arguments: Arguments,
+    /// The register in which its first parameter starts.
+    pub first_argument: Option<u16>,
 }
 
 /// Where a function takes its arguments.

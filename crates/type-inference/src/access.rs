@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use heatline_base::FileAddress;
-use heatline_type_graph::TypeId;
+use heatline_type_graph::{TypeId, identity};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Access {
@@ -81,6 +81,8 @@ pub enum Machinery {
         offset: Option<i64>,
     },
     Canary,
+    /// A push or a pop that only moves the stack pointer.
+    Alignment,
     ThreadPointer,
     /// What the C library keeps at the thread pointer.
     ThreadBlock,
@@ -98,6 +100,7 @@ pub enum Unknown {
     Architecture,
     Undecodable,
     TooComplex,
+    Assembly,
     UntypedPointer,
     ErasedPointer,
     OutOfBounds,
@@ -106,6 +109,14 @@ pub enum Unknown {
     NoGlobal,
     Temporary,
     SharedSlot,
+}
+
+impl DataType {
+    /// A type without members, which the program need not declare.
+    pub(crate) fn plain(name: Arc<str>, size: u64, evidence: Evidence) -> DataType {
+        let (identity, fields) = (identity(&name, Some(size), &[]), Arc::default());
+        DataType { name, id: None, identity, size, offset: 0, fields, via: None, evidence }
+    }
 }
 
 impl Evidence {
@@ -125,6 +136,7 @@ impl Machinery {
             Machinery::SavedRegisters { .. } => "(saved register)",
             Machinery::ReturnAddress { .. } => "(return address)",
             Machinery::Canary => "(stack canary)",
+            Machinery::Alignment => "(stack alignment)",
             Machinery::ThreadPointer => "(thread pointer)",
             Machinery::ThreadBlock => "(thread control block)",
             Machinery::JumpTable => "(jump table)",
@@ -142,6 +154,7 @@ impl Unknown {
             Unknown::Architecture => "types are inferred for x86-64 and aarch64 only",
             Unknown::Undecodable => "the bytes are no instruction",
             Unknown::TooComplex => "the function is too large to analyse",
+            Unknown::Assembly => "the function is in assembly, which declares no types",
             Unknown::UntypedPointer => "nothing gives the pointer a type",
             Unknown::ErasedPointer => "the pointer's type is erased",
             Unknown::OutOfBounds => "the offset is outside the object",

@@ -2,7 +2,7 @@
 
 use crate::Space;
 use crate::shapes::Shapes;
-use crate::value::{Address, Nature, Number, Offset, Origin, Pointer, Value, gcd, small};
+use crate::value::{Address, Extent, Nature, Number, Offset, Origin, Pointer, Value, gcd, small};
 
 /// Where an aligned stack pointer is taken to be: its distance from the frame address is unknown,
 /// but what it addresses is apart from the rest of the frame.
@@ -76,6 +76,10 @@ pub(crate) fn add(
     use Value::{Address as At, Distance, Number as Num, Pointer as Ptr};
     match (base, index, scale) {
         (Num(number), Ptr(_) | At(_) | Distance, 1) => plus(index, number, fresh),
+        // LLVM turns a loop's pointer into a base and an offset, and declares it in the offset.
+        (Ptr(a), Ptr(b), 1) if a.shape == b.shape && a.extent == Extent::Many => {
+            Ptr(Pointer { offset: a.offset.plus(b.offset), ..a })
+        }
         (Ptr(_) | At(_) | Distance, Ptr(_) | At(_) | Distance, 1) => Value::unknown(fresh),
         (Ptr(a), Ptr(b), -1) if a.shape == b.shape => {
             let elements = Offset { start: 0, stride: small(shapes[a.shape].size) };

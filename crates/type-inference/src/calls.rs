@@ -7,8 +7,8 @@ use heatline_base::{Arch, FileAddress, FxHashMap};
 use heatline_disasm::Flow;
 use heatline_disasm::lift::{Convention, Lifted, Op, Register, Sum};
 use heatline_type_graph::{
-    Arguments, Base, Callee, Encoding, Kind, Language, Location, Signature, Span, TypeGraph,
-    TypeId, Variable,
+    Arguments, Base, Callee, Encoding, Kind, Language, Leaf, Location, Record, Signature, Span,
+    TypeGraph, TypeId, Variable,
 };
 
 use crate::Space;
@@ -47,16 +47,18 @@ pub fn argument_variables(
     placed.into_iter().map(variable).collect()
 }
 
-/// The object that a function fills and returns, if it is too large for registers.
+/// The object that a function fills and returns, unless that comes back in registers.
 pub fn result_variable(
     types: &dyn TypeGraph,
     arch: Arch,
     entry: FileAddress,
     ty: TypeId,
+    first_argument: Option<u16>,
 ) -> Option<Variable> {
-    let base = Base::Register(Convention::of(arch)?.result_address.into());
+    let convention = Convention::of(arch)?;
+    let base = Base::Register(convention.result_address.into());
     let (code, location) = (entry.0..entry.0.saturating_add(1), Location::Memory(base, 0));
-    is_returned_in_memory(types, ty).then_some(Variable {
+    is_returned_in_memory(types, convention, ty, first_argument).then_some(Variable {
         name: None,
         ty,
         code,
@@ -72,8 +74,29 @@ pub fn goroutine_variable(arch: Arch, entry: FileAddress, ty: TypeId) -> Option<
     Some(Variable { name: Some("g".into()), ty, code, location, piece: None })
 }
 
-fn is_returned_in_memory(types: &dyn TypeGraph, ty: TypeId) -> bool {
-    types.record(ty).is_some_and(|record| record.size > 16)
+/// A small record's type does not say how it is returned, since that depends on its constructors
+/// or on rustc. But the address of a result takes the first argument's register on x86-64.
+fn is_returned_in_memory(
+    types: &dyn TypeGraph,
+    convention: &Convention,
+    ty: TypeId,
+    first_argument: Option<u16>,
+) -> bool {
+    let Some(&Record { size, .. }) = types.record(ty) else { return false };
+    if convention.arguments[0] != convention.result_address {
+        // aarch64 returns up to four floating-point numbers of one size in registers.
+        let leaves = types.touched(ty, Span { offset: 0, stride: 0, size }).unwrap_or_default();
+        let is_uniform = |it: &Leaf| is_float(types, it.ty) && it.size == leaves[0].size;
+        let fits = leaves.first().is_some_and(|first| size / 4 <= first.size);
+        return size > 16 && !(fits && leaves.iter().all(is_uniform));
+    }
+    let is_shifted = first_argument == Some(convention.arguments[1].into());
+    size > 16
+        || match types.peel(ty).1.language {
+            Language::Cpp => is_shifted,
+            Language::Rust => is_shifted && size > 8,
+            Language::C | Language::Go => false,
+        }
 }
 
 /// The register of each parameter by its index, up to the first whose passing is not simple.
@@ -145,10 +168,20 @@ impl Solver<'_, '_> {
                 objects.push((offset, object));
             }
         }
+        // An object keeps its type when a callee writes to it, but it may be given to be built anew.
+        let mut keeps_objects = true;
         for &register in convention.arguments.iter().chain([&convention.result_address]) {
-            self.escape(state, code, state.registers[usize::from(register)]);
+            let value = state.registers[usize::from(register)];
+            if let Value::Address(address @ Address { space: Space::Frame, .. }) = value {
+                keeps_objects &= self.object(state, code, address).is_ok();
+                self.escape(state, code, value);
+                let bytes = self.reach(state, code, address);
+                state.forget(&bytes);
+            }
         }
-        self.frame.escaped.iter().for_each(|bytes| state.forget(bytes));
+        for bytes in &self.frame.escaped {
+            if keeps_objects { state.forget_values(bytes) } else { state.forget(bytes) }
+        }
         for &(offset, object) in &objects {
             self.keep_object(state, offset, object);
         }
@@ -208,6 +241,7 @@ impl Solver<'_, '_> {
             heatline_type_graph::Type { kind: Kind::Function(signature), language, .. } => {
                 Some(Callee {
                     signature: signature.clone(),
+                    first_argument: None,
                     arguments: match language {
                         Language::C | Language::Cpp => Arguments::ByAbi,
                         _ => Arguments::Located(Vec::new()),
@@ -256,7 +290,7 @@ impl Solver<'_, '_> {
             let (is_record, language) = (types.record(ty).is_some(), types.peel(ty).1.language);
             let leaves = types.touched(ty, Span { offset: 0, stride: 0, size: size.min(16) });
             let has_float = leaves.iter().flatten().any(|leaf| is_float(types, leaf.ty));
-            if is_returned_in_memory(types, ty) {
+            if is_returned_in_memory(types, convention, ty, callee.first_argument) {
                 let object = Content::Pointer(self.shapes.pointer_to(ty, Extent::One));
                 contract.arguments.push((convention.result_address, object));
                 registers =

@@ -1,7 +1,6 @@
 //! The answer for one access, given the state before it.
 
-use std::hash::{DefaultHasher, Hash, Hasher};
-use std::sync::Arc;
+use std::borrow::Cow;
 
 use heatline_disasm::Flow;
 use heatline_disasm::lift::{Memory, Op, Register, Step};
@@ -87,8 +86,17 @@ impl Solver<'_, '_> {
         if is_x86 && offset == convention.entry_offset() {
             return Some(Machinery::ReturnAddress { offset: Some(offset) });
         }
-        if self.moved_value(state, step, offset, memory) == Some(Value::Canary) {
-            return Some(Machinery::Canary);
+        match self.moved_value(state, step, offset, memory) {
+            Some(Value::Canary) => return Some(Machinery::Canary),
+            // LLVM pushes rax, which holds nothing on entry, to move the stack by one word.
+            Some(Value::Number(Number { origin: Origin::Entry(register), .. }))
+                if register == convention.results[0]
+                    && !convention.arguments.contains(&register)
+                    && self.moves_stack(step) =>
+            {
+                return Some(Machinery::Alignment);
+            }
+            _ => {}
         }
         let names = self.saved_registers(state, step, offset)?;
         Some(match names[..] {
@@ -103,6 +111,11 @@ impl Solver<'_, '_> {
                 Machinery::SavedRegisters { names: names.into_iter().map(name).collect(), offset }
             }
         })
+    }
+
+    fn moves_stack(&self, step: usize) -> bool {
+        let stack_pointer = Some(self.lifted.convention.stack_pointer);
+        self.lifted.ops_of(step).iter().any(|op| op.written() == stack_pointer)
     }
 
     /// The caller's registers that a step saves or restores.
@@ -152,12 +165,14 @@ impl Solver<'_, '_> {
         let (code, instruction) = (self.code(step), &self.lifted.steps[step].instruction);
         // A variable's location starts after the store that fills it, and ends with that of the
         // next, unless the store also moves the stack pointer that locations count from.
-        let moves_stack = self
-            .lifted
-            .ops_of(step)
-            .iter()
-            .any(|op| op.written() == Some(self.lifted.convention.stack_pointer));
-        let is_plain_store = !memory.reads && !moves_stack;
+        let is_plain_store = !memory.reads && !self.moves_stack(step);
+        // A store may be the start of a new object in the place of one that a callee filled.
+        let mut state = Cow::Borrowed(state);
+        let start = address.offset.start;
+        if is_plain_store && state.object(start).is_some() {
+            state.to_mut().forget(&(start..start.saturating_add(1)));
+        }
+        let state = &*state;
         let object = match is_plain_store {
             true => self
                 .object(state, instruction.end().0, address)
@@ -179,7 +194,8 @@ impl Solver<'_, '_> {
         let early = |this: &mut Self| {
             is_plain_store.then(|| this.initialised(state, step, memory, address))?
         };
-        spilled.or_else(|| early(self)).map_or(declared, Ok)
+        let found = spilled.or_else(|| early(self)).or_else(|| self.float(step, memory.size));
+        found.map_or(declared, Ok)
     }
 
     /// An object is built before its variable comes into scope, or for a callee. This looks ahead
@@ -196,10 +212,7 @@ impl Solver<'_, '_> {
             let Step { instruction, memory: other, .. } = &lifted.steps[later];
             instruction.flow != Flow::Next
                 || other.is_some_and(|other| other.address == memory.address)
-                || lifted
-                    .ops_of(later)
-                    .iter()
-                    .any(|op| op.written() == Some(lifted.convention.stack_pointer))
+                || self.moves_stack(later)
         };
         let stop = (step + 1..end).find(stops).unwrap_or(end - 1);
         let declared = self.object(state, self.code(stop), address).ok();
@@ -234,27 +247,29 @@ impl Solver<'_, '_> {
         let pointer = self.target(state, code, value).ok().filter(|_| size >= 8)?;
         let (target, language) =
             (self.shapes.name(pointer.shape), self.shapes[pointer.shape].language);
-        let name: Arc<str> = match (self.shapes.wrapped(pointer).start, language) {
+        let name = match (self.shapes.wrapped(pointer).start, language) {
             (0, Language::Rust) => format!("*const {target}"),
+            (0, Language::Go) => format!("*{target}"),
             (0, _) if target.ends_with('*') => format!("{target}*"),
             (0, _) if !target.ends_with(')') => format!("{target} *"),
             (0, _) => format!("pointer to {target}"),
             _ => format!("pointer into {target}"),
-        }
-        .into();
-        let mut hasher = DefaultHasher::new();
-        name.hash(&mut hasher);
+        };
         let Pointer { is_variable, evidence, .. } = pointer;
         let variable = pointer.name.filter(|_| !is_variable && pointer.offset.start == 0);
-        Some(DataType {
-            name,
-            id: None,
-            identity: hasher.finish(),
-            size: 8,
-            offset: 0,
-            fields: Arc::default(),
-            via: variable.map(|name| Via::Variable(self.shapes.names[name].clone())),
-            evidence: evidence.max(Evidence::Derived),
-        })
+        let via = variable.map(|name| Via::Variable(self.shapes.names[name].clone()));
+        Some(DataType { via, ..DataType::plain(name.into(), 8, evidence.max(Evidence::Derived)) })
+    }
+
+    /// Vector registers are not followed, but the instruction says what it moves.
+    fn float(&self, step: usize, size: u16) -> Option<DataType> {
+        let names = match self.program.language() {
+            Language::C | Language::Cpp => ["float", "double"],
+            Language::Rust => ["f32", "f64"],
+            Language::Go => ["float32", "float64"],
+        };
+        let name = names[usize::from(size == 8)];
+        let is_float = self.lifted.steps[step].is_float;
+        is_float.then(|| DataType::plain(name.into(), size.into(), Evidence::Derived))
     }
 }

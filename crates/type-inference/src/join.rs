@@ -5,7 +5,7 @@ use std::rc::Rc;
 use heatline_disasm::lift::Register;
 
 use crate::seeds::widest;
-use crate::shapes::Class;
+use crate::shapes::{Class, Shapes};
 use crate::solver::Solver;
 use crate::state::{Slot, State};
 use crate::value::{Address, Extent, Nature, Number, Offset, Origin, Pointer, Value};
@@ -86,7 +86,7 @@ impl Solver<'_, '_> {
         let joined = match (ours, theirs) {
             _ if ours == theirs => return ours,
             (Value::Nothing, other) | (other, Value::Nothing) => return other,
-            (Num(a), Num(b)) => Some(Num(join_numbers(a, b, origin))),
+            (Num(a), Num(b)) => Some(Num(join_numbers(self.shapes, a, b, origin))),
             (Num(null), Ptr(pointer)) | (Ptr(pointer), Num(null)) if null.is_null() => {
                 Some(Ptr(pointer))
             }
@@ -184,11 +184,9 @@ impl Solver<'_, '_> {
     }
 }
 
-fn join_numbers(a: Number, b: Number, origin: Origin) -> Number {
-    let ty = match (a.ty, b.ty) {
-        (Some(a), Some(b)) if a != b => Some(a.min(b)),
-        (a, b) => a.or(b),
-    };
+fn join_numbers(shapes: &Shapes<'_>, a: Number, b: Number, origin: Origin) -> Number {
+    // Ids follow the order in which a thread met the types, so they must not decide.
+    let ty = a.ty.into_iter().chain(b.ty).max_by_key(|&it| (shapes[it].size, shapes[it].identity));
     let nature = a.nature.max(b.nature);
     if (a.factor, a.constant) == (b.factor, b.constant) && (a.factor == 0 || a.origin == b.origin) {
         let nature =

@@ -26,6 +26,7 @@ mod state;
 mod tests;
 mod transfer;
 mod value;
+mod views;
 
 use heatline_disasm::lift::{Convention, Lifted};
 use heatline_type_graph::{Global, Language, TypeGraph};

@@ -19,6 +19,13 @@ pub(crate) struct Resolved {
     pub(crate) scalar: Option<TypeId>,
 }
 
+impl Resolved {
+    /// Whether it lists alternatives.
+    pub(crate) fn is_ambiguous(&self) -> bool {
+        self.fields.iter().any(|field| field.paths.len() > 1)
+    }
+}
+
 /// What a place is declared to hold.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Content {
@@ -33,7 +40,7 @@ impl Content {
 impl Shapes<'_> {
     pub(crate) fn data_type(&mut self, pointer: Pointer, size: u16) -> Result<DataType, Unknown> {
         if pointer.extent == Extent::Table && pointer.offset.start >= 0 {
-            return Ok(self.control_bytes(pointer));
+            return Ok(DataType::plain("hashbrown::control::tag::Tag".into(), 1, pointer.evidence));
         }
         let resolved = self.resolve(pointer, size.max(1))?;
         let shape = &self[pointer.shape];
@@ -48,12 +55,6 @@ impl Shapes<'_> {
             via: pointer.name.map(|name| via(self.names[name].clone())),
             evidence: pointer.evidence,
         })
-    }
-
-    fn control_bytes(&self, table: Pointer) -> DataType {
-        let name = "hashbrown::control::tag::Tag".into();
-        let (fields, evidence) = (Arc::default(), table.evidence);
-        DataType { name, id: None, identity: 0, size: 1, offset: 0, fields, via: None, evidence }
     }
 
     pub(crate) fn content(&mut self, pointer: Pointer, size: u16) -> Content {
@@ -144,7 +145,9 @@ impl Shapes<'_> {
         let together = |a: &Leaf, b: &Leaf| a.choice.is_some() && a.choice == b.choice;
         let fields =
             leaves.chunk_by(together).filter(|group| !group[0].path.is_empty()).map(|group| {
-                let paths = group.iter().map(|leaf| leaf.path.clone()).collect();
+                // A future has a parameter and its copy under one name.
+                let mut paths: Vec<_> = group.iter().map(|leaf| leaf.path.clone()).collect();
+                paths.dedup();
                 Touched { paths, offset: group[0].offset, size: group[0].size }
             });
         let fields = fields.collect();

@@ -9,6 +9,8 @@ use heatline_type_graph::{Base, Location, Variable};
 use crate::flow_graph::FlowGraph;
 use crate::resolve::Content;
 use crate::shapes::{Class, Shapes};
+use crate::solver::Solver;
+use crate::state::State;
 use crate::value::{Address, Extent, Nature, Number, Offset, Origin, Pointer, Value};
 use crate::{Evidence, Space};
 
@@ -133,6 +135,19 @@ impl Seed {
         let is_copy =
             is_object && matches!(content, Content::Pointer(it) if shapes[it.shape].size <= 8);
         (content != Content::UNKNOWN && !is_copy).then_some(Seed { register, content, is_object })
+    }
+}
+
+impl Solver<'_, '_> {
+    pub(crate) fn sow(&mut self, state: &mut State, seed: Seed) {
+        let flowed = state.registers[usize::from(seed.register)];
+        if seed.is_object && flowed.within(Space::Frame).is_some() {
+            return;
+        }
+        if !matches!(seed.content, Content::Pointer(it) if self.is_raw_memory(it)) {
+            self.gather(self.block, flowed, seed.content);
+        }
+        state.set(seed.register, self.shapes.refine(flowed, seed.content));
     }
 }
 

@@ -19,6 +19,7 @@ pub(crate) struct Shape {
     pub(crate) language: Language,
     pub(crate) is_open_ended: bool,
     name: OnceCell<Arc<str>>,
+    has_array: OnceCell<bool>,
 }
 
 /// In rising order of how much a pointer to it says.
@@ -143,6 +144,15 @@ impl<'a> Shapes<'a> {
         }
     }
 
+    /// Whether some count of bytes has taken a pointer to another object, as from one chunk of an
+    /// allocator to the next.
+    pub(crate) fn has_left(&self, pointer: Pointer) -> bool {
+        let shape = &self[pointer.shape];
+        (shape.class, pointer.extent) == (Class::Record, Extent::Unknown)
+            && self.wrapped(pointer).stride != 0
+            && !shape.has_array.get_or_init(|| self.types.has_array(shape.id))
+    }
+
     /// Whether the object that `inner` points into is part of the one that `outer` points into,
     /// given that they are the same address.
     pub(crate) fn holds(&mut self, outer: Pointer, inner: Pointer) -> bool {
@@ -184,6 +194,7 @@ impl Shape {
             _ => Class::Empty,
         };
         let (language, is_open_ended) = (ty.language, types.is_open_ended(id));
-        Shape { id, identity, size, class, language, is_open_ended, name: OnceCell::new() }
+        let (name, has_array) = Default::default();
+        Shape { id, identity, size, class, language, is_open_ended, name, has_array }
     }
 }

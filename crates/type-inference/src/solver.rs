@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use heatline_base::FxHashMap;
-use heatline_disasm::lift::{Lifted, Memory, Register};
+use heatline_disasm::lift::{Lifted, Register};
 use heatline_type_graph::{Global, Language, TypeId};
 
 use crate::calls::{Contract, spared_registers};
@@ -13,9 +13,9 @@ use crate::frame::Frame;
 use crate::indexed::Indexed;
 use crate::resolve::Content;
 use crate::seeds::Seeds;
-use crate::shapes::{Class, Shapes};
+use crate::shapes::Shapes;
 use crate::state::State;
-use crate::value::{Extent, Origin, Pointer, Value};
+use crate::value::{Origin, Value};
 use crate::{Access, Function, Program, Space, Target, Unknown};
 
 /// A function that has not settled after this many passes, or has more instructions, gets no types.
@@ -39,7 +39,7 @@ pub(crate) struct Solver<'a, 't> {
     pub(crate) block: usize,
     pub(crate) step: usize,
     pub(crate) op: usize,
-    seeds: Seeds,
+    pub(crate) seeds: Seeds,
 }
 
 /// The states at the start of each loop, and at the end of each block.
@@ -164,7 +164,6 @@ impl<'a, 't> Solver<'a, 't> {
         let mut state = graph.blocks[block].is_root.then(|| self.root_state(block));
         // A declaration can replace what has flowed, so values do not only rise. Keeping what a
         // loop's head has known before makes the passes end all the same.
-
         let earlier = solution.before[block].as_ref().map(|it| (true, it));
         let arriving = predecessors
             .iter()
@@ -205,18 +204,9 @@ impl<'a, 't> Solver<'a, 't> {
         for step in steps {
             (self.step, self.op) = (step, lifted.steps[step].ops.start);
             while let Some(seed) = self.seeds.take(&mut position, step) {
-                let flowed = state.registers[usize::from(seed.register)];
-                let is_raw = matches!(seed.content, Content::Pointer(it) if self.is_raw_memory(it));
-                if !(seed.is_object && flowed.within(Space::Frame).is_some()) {
-                    if !is_raw {
-                        self.gather(block, flowed, seed.content);
-                    }
-                    state.set(seed.register, self.shapes.refine(flowed, seed.content));
-                }
+                self.sow(state, seed);
             }
-            if let Some(memory) = lifted.steps[step].memory {
-                self.choose_view(state, step, memory);
-            }
+            let narrowed = self.choose_view(state, step);
             if let (Some(accesses), Some(memory)) = (&mut accesses, lifted.steps[step].memory) {
                 accesses.push(self.describe(state, step, memory));
             }
@@ -224,33 +214,7 @@ impl<'a, 't> Solver<'a, 't> {
                 self.op = op;
                 self.apply(state, block, step, lifted.ops[op]);
             }
-        }
-    }
-
-    /// Variables may see one register as pointers to neighbours, such as a header and the object
-    /// after it. An access outside the one goes to the other.
-    fn choose_view(&mut self, state: &mut State, step: usize, memory: Memory) {
-        let Some((base, Value::Pointer(flowed))) =
-            memory.address.base.and_then(|base| Some((base, state.get(base)?)))
-        else {
-            return;
-        };
-        let is_inside = |shapes: &Shapes<'_>, pointer: Pointer| {
-            let (shape, at) = (
-                &shapes[pointer.shape],
-                shapes.wrapped(pointer.moved(memory.address.constant)).start,
-            );
-            at >= 0 && (at.cast_unsigned() < shape.size || shape.is_open_ended)
-        };
-        let is_record = |shapes: &Shapes<'_>, it: Pointer| shapes[it.shape].class == Class::Record;
-        if is_record(self.shapes, flowed)
-            && memory.address.index.is_none()
-            && flowed.extent != Extent::Table
-            && !is_inside(self.shapes, flowed)
-            && let Some(other) = (self.seeds.pointers_in(base, step))
-                .find(|&it| is_record(self.shapes, it) && is_inside(self.shapes, it))
-        {
-            state.set(base, Value::Pointer(other));
+            narrowed.inspect(|it| it.undo(state, lifted.ops_of(step)));
         }
     }
 

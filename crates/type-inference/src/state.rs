@@ -78,6 +78,14 @@ impl State {
         }
     }
 
+    /// Objects stay.
+    pub(crate) fn forget_values(&mut self, bytes: &Range<i64>) {
+        let overlapping = self.overlapping(bytes);
+        if self.slots[overlapping.clone()].iter().any(|slot| !slot.is_object) {
+            Rc::make_mut(&mut self.slots).extract_if(overlapping, |slot| !slot.is_object).count();
+        }
+    }
+
     pub(crate) fn store(&mut self, slot: Slot) {
         let overlapping = self.overlapping(&(slot.offset..slot.end()));
         let is_full = overlapping.is_empty() && self.slots.len() >= MOST_SLOTS;

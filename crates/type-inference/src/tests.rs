@@ -22,7 +22,7 @@ impl Program for World {
 
     fn callee(&self, _: u64, _: Option<u64>) -> Option<Callee> {
         let arguments = Arguments::Located(self.arguments.clone());
-        Some(Callee { signature: Signature::default(), arguments })
+        Some(Callee { signature: Signature::default(), arguments, first_argument: None })
     }
 }
 
@@ -31,8 +31,11 @@ const ENTRY: FileAddress = FileAddress(0x1000);
 const LONG: TypeId = TypeId(0);
 const NODE_POINTER: TypeId = TypeId(1);
 const NODE: TypeId = TypeId(2);
+const CHUNK_POINTER: TypeId = TypeId(6);
+const EITHER_POINTER: TypeId = TypeId(7);
 
-/// `struct node { struct node *next; long weight; long slots[4]; long last; }`
+/// `struct node { struct node *next; long weight; long slots[4]; long last; }`, `struct chunk { long
+/// size, uses; }` and a union of the two.
 fn node_types() -> TypeTable {
     let mut types = TypeTable::default();
     types.add("long", Kind::Scalar { size: 8, encoding: Encoding::Integer });
@@ -45,6 +48,14 @@ fn node_types() -> TypeTable {
     ];
     types.add("node", Kind::Record(Record { size: 56, members, ..Record::default() }));
     types.add("", Kind::Array { element: LONG, count: Some(4) });
+    let members = vec![Member::field("size", LONG, 0), Member::field("uses", LONG, 8)];
+    let chunk = types.add("chunk", Kind::Record(Record { size: 16, members, ..Record::default() }));
+    let members = vec![Member::field("node", NODE, 0), Member::field("chunk", chunk, 0)];
+    let union = Record { kind: RecordKind::Union, size: 56, members, ..Record::default() };
+    let either = types.add("either", Kind::Record(union));
+    for target in [chunk, either] {
+        types.add("", Kind::Pointer { target, size: 8, style: Pointer::Raw });
+    }
     types
 }
 
@@ -166,6 +177,29 @@ fn a_call_in_go_keeps_no_register() {
         let world = World { language, ..World::default() };
         check_in(&world, &variables, &code, &["(return address)", after]);
     }
+}
+
+#[test]
+fn a_variable_for_one_member_of_a_union_decides_while_it_lasts() {
+    let either = Variable { ty: EITHER_POINTER, ..node(0..8, IN_RDI) };
+    let (variables, expected) =
+        ([either, node(0..4, IN_RDI)], ["weight", "node.weight | chunk.uses"]);
+    check_in(&World::default(), &variables, &[LOAD_WEIGHT, LOAD_WEIGHT], &expected);
+}
+
+#[test]
+fn a_count_of_bytes_leads_to_an_object_that_is_declared_later() {
+    // add %rsi,%rdi
+    let code = [b"\x48\x01\xf7", LOAD_WEIGHT, LOAD_WEIGHT];
+    let variables = [Variable { ty: CHUNK_POINTER, ..node(0..1, IN_RDI) }, node(7..11, IN_RDI)];
+    check_in(&World::default(), &variables, &code, &["weight", "weight"]);
+}
+
+#[test]
+fn padding_and_floats_on_the_stack_are_known_by_their_instructions() {
+    // push %rax; pop %rcx; movsd %xmm0,-8(%rsp); movq %xmm0,-8(%rsp)
+    let code: [&[u8]; 3] = [b"\x50\x59", b"\xf2\x0f\x11\x44\x24\xf8", b"\x66\x0f\xd6\x44\x24\xf8"];
+    check(&code, &["(stack alignment)", "(stack alignment)", "double", "Temporary"]);
 }
 
 #[test]

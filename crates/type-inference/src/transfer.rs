@@ -65,7 +65,13 @@ impl Solver<'_, '_> {
                 let value = self.evaluate(state, sum, fresh);
                 // Position-dependent code loads addresses as 32-bit constants.
                 let is_narrow = narrow && (sum.base.is_some() || sum.index.is_some());
-                (to, if is_narrow { arithmetic::narrowed(value, fresh) } else { value })
+                match value {
+                    _ if is_narrow => (to, arithmetic::narrowed(value, fresh)),
+                    Value::Pointer(it) if sum.index.is_some() && self.shapes.has_left(it) => {
+                        (to, Value::unknown(fresh))
+                    }
+                    _ => (to, value),
+                }
             }
             Op::Multiply { to, left, right } => {
                 (to, arithmetic::multiply(read(left), read(right), fresh))

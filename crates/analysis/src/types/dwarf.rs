@@ -6,7 +6,7 @@ use heatline_debug_info::{
 };
 use heatline_type_graph::{Callee, Global, Language, TypeGraph, TypeId};
 use heatline_type_inference::{
-    Function, Inference, Machinery, Program, Space, Unknown, Word, goroutine_variable,
+    Function, Inference, Machinery, Program, Space, Target, Unknown, Word, goroutine_variable,
     result_variable,
 };
 
@@ -41,8 +41,8 @@ impl<'a> DwarfSource<'a> {
             Some((range.start, bytes.get(..(range.end - range.start) as usize)?))
         };
         let arch = self.image.binary().arch.ok_or(Unknown::Architecture)?;
-        info.variables
-            .extend(info.returns.and_then(|ty| result_variable(&self.types, arch, info.entry, ty)));
+        let result = |ty| result_variable(&self.types, arch, entry, ty, info.first_argument);
+        info.variables.extend(info.returns.and_then(result));
         // Assembly that follows the older ABI may use the goroutine's register for anything.
         let is_old = || self.image.symbol_at(entry).is_some_and(|it| it.name.ends_with(b".abi0"));
         if info.language == Language::Go && !is_old() {
@@ -56,8 +56,21 @@ impl<'a> DwarfSource<'a> {
             variables: std::mem::take(&mut info.variables),
             frame: self.image.call_frames().rules(info.ranges.iter().map(|range| range.start)),
         };
-        let accesses = inference.accesses(&Around { source: self, info }, &function);
-        Ok(accesses.ok_or(Unknown::Architecture)?.into())
+        let cause = match info {
+            FunctionInfo { is_assembly: true, .. } => Some(Unknown::Assembly),
+            FunctionInfo { has_types: false, .. } => Some(Unknown::NoDebugInfo),
+            _ => None,
+        };
+        let around = Around { source: self, info };
+        let mut accesses = inference.accesses(&around, &function).ok_or(Unknown::Architecture)?;
+        for access in &mut accesses {
+            if let Target::Unknown(why @ (Unknown::UntypedPointer | Unknown::Temporary)) =
+                &mut access.target
+            {
+                *why = cause.unwrap_or(*why);
+            }
+        }
+        Ok(accesses.into())
     }
 
     fn global_at(&self, user: FileAddress, place: DataPlace) -> Option<Global> {

@@ -22,13 +22,25 @@ pub struct FunctionInfo {
     /// Those of inlined calls too, from the outermost scope in.
     pub variables: Vec<Variable>,
     pub returns: Option<TypeId>,
+    /// The register in which the first parameter starts on entry.
+    pub first_argument: Option<u16>,
     pub language: Language,
+    pub is_assembly: bool,
+    /// Its unit describes more than functions and lines.
+    pub has_types: bool,
     is_from_gcc: bool,
     /// The callee of each call that names one, by return address.
     callees: FxHashMap<u64, TypeId>,
 }
 
 type Identity = (Option<Arc<str>>, TypeId);
+
+/// Where a function's parameters are on entry.
+struct Parameters {
+    variables: Vec<Variable>,
+    /// The register in which the first of them starts.
+    first: Option<u16>,
+}
 
 struct Walk<'s, 'a> {
     types: &'s DwarfTypes<'a>,
@@ -64,7 +76,10 @@ impl<'a> DwarfTypes<'a> {
                 walk.visit(&entry);
             }
         }
-        Some(walk.function)
+        let first_argument = self.parameters(&root, walk.function.entry).and_then(|it| it.first);
+        // After gcc's link-time optimisation, the types are in other units.
+        let has_types = unit.index().has_types || !walk.function.variables.is_empty();
+        Some(FunctionInfo { first_argument, has_types, ..walk.function })
     }
 
     /// `is_clone` says whether the target's symbol is that of a copy with another signature.
@@ -87,32 +102,48 @@ impl<'a> DwarfTypes<'a> {
         let located = concrete.and_then(|it| self.parameters(&it, target?));
         let is_intact = caller.is_from_gcc || declared.flag(gimli::DW_AT_external);
         let is_c = matches!(declared.unit.language, Language::C | Language::Cpp);
+        let first_argument = located.as_ref().and_then(|it| it.first);
         let arguments = match located {
-            Some(variables) if is_clone || !caller.is_from_gcc => Arguments::Located(variables),
+            Some(Parameters { variables, .. }) if is_clone || !caller.is_from_gcc => {
+                Arguments::Located(variables)
+            }
             _ if is_intact && is_c && !is_clone => Arguments::ByAbi,
             _ => Arguments::Located(Vec::new()),
         };
-        Some(Callee { signature: self.signature(&declared), arguments })
+        Some(Callee { signature: self.signature(&declared), arguments, first_argument })
     }
 
-    /// Where the parameters are on entry. `None` for code that is not optimised, whose locations
-    /// hold only after its prologue.
-    fn parameters(&self, function: &Entry<'_, 'a>, entry: FileAddress) -> Option<Vec<Variable>> {
+    /// `None` for code that is not optimised, whose locations hold only after its prologue.
+    fn parameters(&self, function: &Entry<'_, 'a>, entry: FileAddress) -> Option<Parameters> {
         let mut walk = Walk::new(self, function)?;
-        let mut is_optimised = false;
+        let (mut is_optimised, mut ends) = (false, Vec::new());
         let is_early = |it: &Entry<'_, 'a>| it.tag() != gimli::DW_TAG_inlined_subroutine;
         for child in function.children().take_while(is_early) {
             if child.tag() == gimli::DW_TAG_formal_parameter {
                 let location = child.value(gimli::DW_AT_location);
                 is_optimised |= location.is_none_or(|it| it.exprloc_value().is_none());
                 walk.variable(&child);
+                walk.function.variables.retain(|it| it.code.start == entry.0);
+                ends.push(walk.function.variables.len());
             }
         }
-        let mut variables = walk.function.variables;
-        variables.retain(|it| it.code.start == entry.0);
-        let in_register = |it: &Variable| matches!(it.location, Location::Value(..));
-        is_optimised |= variables.iter().any(in_register);
-        is_optimised.then_some(variables)
+        let variables = walk.function.variables;
+        is_optimised |= variables.iter().any(|it| matches!(it.location, Location::Value(..)));
+
+        // An instance may leave out a dead parameter, and a Rust closure its environment.
+        let declared = self.with_origins(function.clone()).last()?;
+        let lists_all = self.signature(&declared).parameters.len() == ends.len()
+            && !declared.name_bytes()?.starts_with(b"{");
+        let start = |it: &Variable| match it.location {
+            Location::Value(Base::Register(register), 0)
+            | Location::Memory(Base::Register(register), 0) => {
+                it.piece.as_ref().is_none_or(|piece| piece.start == 0).then_some(register)
+            }
+            _ => None,
+        };
+        let first_end = ends.first().filter(|_| lists_all);
+        let first = first_end.and_then(|&end| variables[..end].iter().find_map(start));
+        is_optimised.then_some(Parameters { variables, first })
     }
 }
 
@@ -126,6 +157,7 @@ impl<'s, 'a> Walk<'s, 'a> {
             returns: types.result_type(root),
             language: unit.language,
             is_from_gcc: unit.is_from_gcc,
+            is_assembly: unit.is_assembly,
             ..FunctionInfo::default()
         };
         function.ranges.sort_unstable_by_key(|range| range.start);
@@ -191,8 +223,15 @@ impl<'s, 'a> Walk<'s, 'a> {
                 }
             });
         };
+        let scope = &self.scopes.last()?.1;
         if let AttributeValue::Exprloc(expression) = location {
-            self.scopes.last()?.1.iter().for_each(|code| add(code.clone(), expression));
+            scope.iter().for_each(|code| add(code.clone(), expression));
+        } else if unit.language == Language::Go {
+            // Each case of a type switch has its own variable, and Go locates all of them in all.
+            for (code, expression) in entry.locations(location)? {
+                let parts = scope.iter().map(|it| it.start.max(code.start)..it.end.min(code.end));
+                parts.filter(|part| !part.is_empty()).for_each(|part| add(part, expression));
+            }
         } else {
             entry.locations(location)?.for_each(|(code, expression)| add(code, expression));
         }

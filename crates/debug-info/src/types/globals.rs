@@ -88,7 +88,9 @@ impl<'a> DwarfTypes<'a> {
             start: symbol.start.0.cast_signed(),
         };
         let global = declared.and_then(|entry| self.describe(entry, symbol.start.0));
-        let elsewhere = || self.searched_units().find_map(|unit| self.defined_in(unit, place));
+        let elsewhere = || {
+            self.units_with_address(symbol.start.0).find_map(|unit| self.defined_in(unit, place))
+        };
         Some(global.or_else(elsewhere).unwrap_or_else(undescribed))
     }
 

@@ -21,6 +21,8 @@ pub(super) struct Index<'a> {
     /// Those that have one location throughout, or are only declared.
     pub(super) variables: Vec<usize>,
     pub(super) imports: Vec<usize>,
+    /// Not so with `-g1`, nor in Rust's standard library.
+    pub(super) has_types: bool,
     by_address: OnceLock<Vec<(Range<u64>, usize)>>,
     by_name: OnceLock<FxHashMap<&'a [u8], Vec<usize>>>,
     pub(super) globals: OnceLock<Globals<'a>>,
@@ -55,6 +57,7 @@ impl<'a> Unit<'a> {
                 continue;
             };
             entries.skip_attributes(abbreviation.attributes())?;
+            index.has_types = index.has_types || has(abbreviation, gimli::DW_AT_type);
             let is_scope = match abbreviation.tag() {
                 gimli::DW_TAG_subprogram => {
                     if has(abbreviation, gimli::DW_AT_low_pc)

@@ -61,11 +61,13 @@ pub(super) fn for_each_piece(
 struct Linear {
     terms: [Option<(Base, i64)>; 2],
     constant: i64,
+    /// What the whole is divided by. LLVM recovers a loop's counter so, and then scales it again.
+    divisor: Option<i64>,
 }
 
 impl Linear {
     fn at(base: Base, constant: i64) -> Linear {
-        Linear { terms: [Some((base, 1)), None], constant }
+        Linear { terms: [Some((base, 1)), None], constant, divisor: None }
     }
 
     fn constant(constant: i64) -> Linear {
@@ -73,19 +75,22 @@ impl Linear {
     }
 
     fn as_constant(self) -> Option<i64> {
-        self.terms[0].is_none().then_some(self.constant)
+        (self.terms[0].is_none() && self.divisor.is_none()).then_some(self.constant)
     }
 
     fn plus(self, other: Linear) -> Option<Linear> {
         let mut all = self.terms.into_iter().chain(other.terms).flatten();
         let (terms, constant) =
             ([all.next(), all.next()], self.constant.wrapping_add(other.constant));
-        all.next().is_none().then_some(Linear { terms, constant })
+        let is_whole = self.divisor.or(other.divisor).is_none();
+        (is_whole && all.next().is_none()).then_some(Linear { terms, constant, divisor: None })
     }
 
-    fn times(self, factor: i64) -> Linear {
+    fn times(self, factor: i64) -> Option<Linear> {
+        let divisor = self.divisor.unwrap_or(1);
+        let factor = factor.checked_div(divisor).filter(|it| it * divisor == factor)?;
         let terms = self.terms.map(|term| term.map(|(base, by)| (base, by.wrapping_mul(factor))));
-        Linear { terms, constant: self.constant.wrapping_mul(factor) }
+        Some(Linear { terms, constant: self.constant.wrapping_mul(factor), divisor: None })
     }
 }
 
@@ -93,7 +98,7 @@ impl Linear {
 #[derive(Clone, Copy, Default)]
 struct Piece {
     /// From the top.
-    stack: [Option<Linear>; 3],
+    stack: [Option<Linear>; 4],
     /// The word at the address on top has been read.
     is_loaded: bool,
     /// The result is the variable's value, and not its address.
@@ -138,14 +143,18 @@ impl Piece {
                 self.pop()?.plus(Linear::constant(value.cast_signed()))?
             }
             Operation::Plus => self.pop()?.plus(self.pop()?)?,
-            Operation::Minus => self.pop()?.times(-1).plus(self.pop()?)?,
+            Operation::Minus => self.pop()?.times(-1)?.plus(self.pop()?)?,
             Operation::Mul => {
                 let factor = self.pop()?.as_constant()?;
-                self.pop()?.times(factor)
+                self.pop()?.times(factor)?
+            }
+            Operation::Div => {
+                let divisor = Some(self.pop()?.as_constant()?);
+                Linear { divisor, ..self.pop().filter(|it| it.divisor.is_none())? }
             }
             Operation::Shl => {
                 let bits = self.pop()?.as_constant().filter(|bits| (0..63).contains(bits))?;
-                self.pop()?.times(1 << bits)
+                self.pop()?.times(1 << bits)?
             }
             _ => return None,
         };
@@ -155,7 +164,7 @@ impl Piece {
 
     fn location(self) -> Option<Location> {
         use Base::Register;
-        let Linear { terms, constant } = self.stack[0]?;
+        let Linear { terms, constant, divisor: None } = self.stack[0]? else { return None };
         Some(match (terms, self.is_loaded, self.is_value) {
             ([Some((base, 1)), None], false, true) => Location::Value(base, constant),
             ([Some((base, 1)), None], true, false) => Location::Indirect(base, constant),

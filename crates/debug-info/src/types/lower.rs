@@ -41,13 +41,7 @@ impl<'a> DwarfTypes<'a> {
                 }
             }
             gimli::DW_TAG_enumeration_type => {
-                let underlying = || {
-                    let aliases = std::iter::successors(Some(entry.clone()), |it| {
-                        self.entry(self.reference(it, gimli::DW_AT_type)?)
-                    });
-                    aliases.take(MAX_DEPTH).find_map(|it| it.number(gimli::DW_AT_byte_size))
-                };
-                Kind::Scalar { size: size.or_else(underlying)?, encoding: Encoding::Enumeration }
+                Kind::Scalar { size: self.stated_size(&entry)?, encoding: Encoding::Enumeration }
             }
             gimli::DW_TAG_ptr_to_member_type | gimli::DW_TAG_unspecified_type => {
                 let is_method =
@@ -84,6 +78,14 @@ impl<'a> DwarfTypes<'a> {
         Some(Type { name: self.qualified_name(entry), language, kind })
     }
 
+    /// An entry's own size, or else that of its type.
+    fn stated_size(&self, entry: &Entry<'_, 'a>) -> Option<u64> {
+        let types = std::iter::successors(Some(entry.clone()), |it| {
+            self.entry(self.reference(it, gimli::DW_AT_type)?)
+        });
+        types.take(MAX_DEPTH).find_map(|it| it.number(gimli::DW_AT_byte_size))
+    }
+
     /// A reference that leads nowhere is an unknown type, where no reference at all is `void`.
     pub(super) fn type_of(&self, entry: &Entry<'_, 'a>) -> TypeId {
         let absent = if entry.value(gimli::DW_AT_type).is_some() { NOWHERE } else { VOID };
@@ -100,7 +102,12 @@ impl<'a> DwarfTypes<'a> {
                 // A class that a type unit describes is a nameless stub everywhere else.
                 let described = self.reference(&scope, gimli::DW_AT_signature);
                 let scope = described.and_then(|id| self.entry(id)).unwrap_or(scope);
+                // clang describes the types of an inlined function within a nameless stub of it.
+                let is_function = scope.tag() == gimli::DW_TAG_subprogram;
                 let name = self.with_origins(scope).find_map(|it| it.name());
+                if is_function && name.is_none() {
+                    continue;
+                }
                 parts.push(name.unwrap_or(
                     if is_namespace { "(anonymous namespace)" } else { "{...}" }.into(),
                 ));
@@ -124,6 +131,12 @@ impl<'a> DwarfTypes<'a> {
         };
         let subranges = entry.children().filter(|it| it.tag() == gimli::DW_TAG_subrange_type);
         let mut subranges: Vec<_> = subranges.collect();
+        // The graph's elements lie back to back.
+        let strides = [gimli::DW_AT_byte_stride, gimli::DW_AT_bit_stride];
+        let is_spaced = |it: &Entry<'_, 'a>| strides.iter().any(|&name| it.value(name).is_some());
+        if is_spaced(entry) || subranges.iter().any(is_spaced) {
+            return None;
+        }
         if entry.value(gimli::DW_AT_ordering)
             == Some(AttributeValue::Ordering(gimli::DW_ORD_col_major))
         {
@@ -231,12 +244,12 @@ impl<'a> DwarfTypes<'a> {
         let from_top = entry.raw.attr(gimli::DW_AT_bit_offset).and_then(|it| it.sdata_value());
         let is_big_endian =
             gimli::Section::reader(&entry.unit.dwarf.debug_info).endian().is_big_endian();
-        let within = match (from_top.map(i64::cast_unsigned), entry.number(gimli::DW_AT_byte_size))
-        {
-            (Some(from_top), Some(bytes)) if !is_big_endian => {
-                bytes.wrapping_mul(8).wrapping_sub(from_top).wrapping_sub(bit_size?)
+        let within = match from_top.map(i64::cast_unsigned) {
+            Some(from_top) if !is_big_endian => {
+                let bits = self.stated_size(entry)?.wrapping_mul(8);
+                bits.wrapping_sub(from_top).wrapping_sub(bit_size?)
             }
-            (from_top, _) => from_top.or(entry.number(gimli::DW_AT_data_bit_offset)).unwrap_or(0),
+            from_top => from_top.or(entry.number(gimli::DW_AT_data_bit_offset)).unwrap_or(0),
         };
         // Rust's compiler writes the field `0` of a tuple as `__0`.
         let name = entry.name().map(|name| match name.strip_prefix("__") {

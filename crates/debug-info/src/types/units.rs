@@ -3,7 +3,7 @@
 use std::sync::{Arc, OnceLock};
 
 use gimli::{AttributeValue, DwAt, Reader as _, Section, UnitOffset, UnitType};
-use heatline_base::{FileAddress, FxHashMap, FxHashSet};
+use heatline_base::{Endian, FileAddress, FxHashMap, FxHashSet};
 use heatline_type_graph::{Language, TypeId};
 
 use super::DwarfTypes;
@@ -55,6 +55,7 @@ pub(super) struct Unit<'a> {
     /// Of an array whose bounds do not say.
     pub(super) first_index: u64,
     pub(super) is_from_gcc: bool,
+    pub(super) is_assembly: bool,
     pub(super) index: OnceLock<Index<'a>>,
 }
 
@@ -79,11 +80,8 @@ impl<'a> DwarfTypes<'a> {
             }
             section => self.info.section(section == SUPPLEMENT)?.header(offset)?,
         };
-        let table = UnitKey::new(key.section() & SUPPLEMENT, header.debug_abbrev_offset().0);
-        let abbreviations =
-            self.abbreviations.get_or_init(table, || dwarf.abbreviations(&header).ok());
-        let unit =
-            gimli::Unit::new_with_abbreviations(&dwarf, header, abbreviations.clone()?).ok()?;
+        let abbreviations = self.abbreviations(key.section(), &dwarf, &header)?;
+        let unit = gimli::Unit::new_with_abbreviations(&dwarf, header, abbreviations).ok()?;
         let (dwarf, unit) = match self.info.split_unit(&dwarf, &unit) {
             Some((dwarf, split)) => (Arc::new(dwarf), split),
             None => (dwarf, unit),
@@ -98,15 +96,26 @@ impl<'a> DwarfTypes<'a> {
         let language = stated.map_or_else(|| self.unstated_language(&unit), language_of);
         let first_index = stated.and_then(|it| it.default_lower_bound()).unwrap_or(0) as u64;
         let is_from_gcc = producer.is_some_and(|producer| producer.starts_with(b"GNU"));
-        Some(Unit { key, dwarf, unit, language, first_index, is_from_gcc, index: OnceLock::new() })
+        let is_assembly = stated == Some(gimli::DW_LANG_Mips_Assembler);
+        let index = OnceLock::new();
+        Some(Unit { key, dwarf, unit, language, first_index, is_from_gcc, is_assembly, index })
+    }
+
+    fn abbreviations(
+        &self,
+        section: u64,
+        dwarf: &Dwarf<'a>,
+        header: &gimli::UnitHeader<Reader<'a>>,
+    ) -> Option<Arc<gimli::Abbreviations>> {
+        let table = UnitKey::new(section & SUPPLEMENT, header.debug_abbrev_offset().0);
+        self.abbreviations.get_or_init(table, || dwarf.abbreviations(header).ok()).clone()
     }
 
     /// dwz's partial units state no language, so a sample of the file's other units stands in.
     fn unstated_language(&self, unit: &gimli::Unit<Reader<'a>>) -> Language {
-        const SAMPLE: usize = 32;
-        let stated = |&start: &usize| {
-            let header = self.info.units.header(start)?;
-            let abbreviations = self.dwarf.abbreviations(&header).ok()?;
+        const SAMPLE: usize = 16;
+        let stated = |header: gimli::UnitHeader<Reader<'a>>| {
+            let abbreviations = self.abbreviations(MAIN, &self.dwarf, &header)?;
             let root = header.entry(&abbreviations, header.root_offset()).ok()?;
             match root.attr_value(gimli::DW_AT_language)? {
                 AttributeValue::Language(language) => Some(language_of(language)),
@@ -114,16 +123,8 @@ impl<'a> DwarfTypes<'a> {
             }
         };
         let usual = self.usual_language.get_or_init(|| {
-            // The partial units come first.
-            let sample: Vec<_> = self
-                .info
-                .units
-                .starts(false)
-                .iter()
-                .rev()
-                .take(SAMPLE)
-                .filter_map(stated)
-                .collect();
+            let sample: Vec<_> =
+                self.info.units.headers().filter_map(stated).take(SAMPLE).collect();
             let count = |language: &Language| sample.iter().filter(|&it| it == language).count();
             sample.iter().copied().max_by_key(count).unwrap_or_default()
         });
@@ -144,6 +145,21 @@ impl<'a> DwarfTypes<'a> {
             pending.extend(imports.filter(|&key| seen.insert(key)));
             Some(unit)
         })
+    }
+
+    /// Those of the searched units that may state this address. Looking through their bytes takes
+    /// a small part of the time that opening them would.
+    pub(super) fn units_with_address(&self, address: u64) -> impl Iterator<Item = &Unit<'a>> {
+        let is_spelled =
+            self.dwarf.debug_addr.reader().is_empty() && self.info.elf.endian == Endian::Little;
+        let low_bytes = (address as u32).to_le_bytes();
+        let may_state = move |header: &gimli::UnitHeader<Reader<'_>>| {
+            let bytes = header.range_from(header.root_offset()..);
+            !is_spelled || bytes.is_ok_and(|it| memchr::memmem::find(&it, &low_bytes).is_some())
+        };
+        let headers = self.is_searched().then(|| self.info.units.headers());
+        let headers = headers.into_iter().flatten().filter(may_state);
+        headers.filter_map(|header| self.unit(UnitKey::new(MAIN, header.offset().0)))
     }
 
     pub(super) fn all_units(&self) -> &(Vec<UnitKey>, FxHashMap<u64, TypeId>) {

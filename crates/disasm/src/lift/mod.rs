@@ -109,6 +109,8 @@ pub struct Memory {
 pub struct Step {
     pub instruction: Instruction,
     pub memory: Option<Memory>,
+    /// The instruction takes its memory for one floating-point number.
+    pub is_float: bool,
     /// Indices into [`Lifted::ops`].
     pub ops: Range<usize>,
 }
@@ -135,14 +137,15 @@ impl Lifted {
             let mut x86 = (arch == Arch::X86_64).then(|| x86::Lifter::new(code, start));
             for instruction in instructions {
                 let first = lifted.ops.len();
-                let memory = match &mut x86 {
+                let (memory, is_float) = match &mut x86 {
                     Some(x86) => x86.lift_next(&mut lifted.ops),
                     None => {
                         let code = &code[(instruction.address - start) as usize..];
-                        aarch64::lift(code, &instruction, &mut lifted.ops)
+                        (aarch64::lift(code, &instruction, &mut lifted.ops), false)
                     }
                 };
-                lifted.steps.push(Step { instruction, memory, ops: first..lifted.ops.len() });
+                let ops = first..lifted.ops.len();
+                lifted.steps.push(Step { instruction, memory, is_float, ops });
             }
         }
         Some(lifted)

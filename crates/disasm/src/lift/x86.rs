@@ -2,8 +2,8 @@
 
 use heatline_base::FileAddress;
 use iced_x86::{
-    Decoder, DecoderOptions, Instruction, InstructionInfo, InstructionInfoFactory, Mnemonic,
-    OpAccess, OpKind, Register as Named, UsedMemory,
+    Decoder, DecoderOptions, Instruction, InstructionInfo, InstructionInfoFactory, MemorySize,
+    Mnemonic, OpAccess, OpKind, Register as Named, UsedMemory,
 };
 
 use super::{Memory, Op, Register, Space, Sum, UNMODELLED};
@@ -24,7 +24,8 @@ impl<'a> Lifter<'a> {
         Lifter { decoder, factory: InstructionInfoFactory::new() }
     }
 
-    pub(super) fn lift_next(&mut self, ops: &mut Vec<Op>) -> Option<Memory> {
+    /// The memory that it touches, and whether that is one floating-point number.
+    pub(super) fn lift_next(&mut self, ops: &mut Vec<Op>) -> (Option<Memory>, bool) {
         let instruction = self.decoder.decode();
         let info = self.factory.info(&instruction);
         let memory = memory(&instruction, info);
@@ -33,7 +34,7 @@ impl<'a> Lifter<'a> {
             ops.truncate(first);
             clobber(&instruction, info, memory, ops);
         }
-        memory
+        (memory, matches!(instruction.memory_size(), MemorySize::Float32 | MemorySize::Float64))
     }
 }
 
