@@ -20,6 +20,30 @@ for example, line in pairs({ ["c/ledger.c"] = 7, ["cpp/chase.cpp"] = 20, ["rust/
   end
 end
 
+for form, change in pairs({
+  ["CRLF and a byte-order mark"] = function(text)
+    return "\239\187\191" .. text:gsub("\n", "\r\n")
+  end,
+  ["mixed line ends"] = function(text)
+    return text:gsub("\n", "\r\n", 7)
+  end,
+  ["Latin-1 and tabs"] = function(text)
+    return text:gsub("// hot", "/* caf\233 */ // hot"):gsub("    ", "\t")
+  end,
+}) do
+  tests["a source with " .. form .. " has its marks"] = function(editor)
+    editor:copy("tests/fixtures/profiles/c/*")
+    local path = editor.workspace .. "/ledger.c"
+    local saved, text = assert(vim.uv.fs_stat(path)).mtime.sec, vim.fn.readblob(path)
+    local file = assert(io.open(path, "wb"))
+    file:write((change(text)))
+    file:close()
+    assert(vim.uv.fs_utime(path, saved, saved))
+    editor:start("ledger.c")
+    editor:sees("^█ +7 .*// hot line.*%d%% self$")
+  end
+end
+
 tests["a changed line is stale until the change is undone"] = function(editor)
   editor:open_example("c/ledger.c")
   editor:sees("^█ +7 ")

@@ -39,6 +39,18 @@ for (const [example, number] of Object.entries({ "c/ledger.c": 7, "cpp/chase.cpp
   });
 }
 
+test("a source with CRLF, Latin-1 and tabs has its marks", async (t) => {
+  const workspace = editor.workspace("tests/fixtures/profiles/c");
+  const source = path.join(workspace, "ledger.c");
+  const { mtime } = fs.statSync(source);
+  const text = fs.readFileSync(source, "utf8").replace("// hot line", "// hot line, café");
+  fs.writeFileSync(source, text.replaceAll("\n", "\r\n").replaceAll("    ", "\t"), "latin1");
+  fs.utimesSync(source, mtime, mtime);
+  const window = await editor.open(workspace, "ledger.c");
+  t.after(() => window.page.close());
+  assert.equal((await window.seesHotLine()).number, 7);
+});
+
 test("the tree, the list, the hover, the lens and the assembly lead through a profile", async (t) => {
   const { window, page } = await openExample(t, "c/ledger.c");
 

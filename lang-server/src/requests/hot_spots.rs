@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use heatline_analysis::{Database, LineCost, SourceFunction};
-use heatline_base::Cost;
+use heatline_base::{Cost, FxHashMap};
 
 use crate::page::Page;
 use crate::protocol::HotSpot;
@@ -17,14 +17,11 @@ pub(crate) async fn hot_spots(server: &Server) -> Option<Vec<HotSpot>> {
     let functions = server.ask(Database::functions).await.ok()?;
     server.first_load().await;
     let state = server.state();
-    let mut ranked = Vec::new();
-    for page in state.own_pages() {
-        for function in functions.iter() {
-            if function.declared.as_ref().is_some_and(|it| it.path == page.sheet.file.path) {
-                ranked.extend(function_spot(&page, function));
-            }
-        }
-    }
+    let pages: FxHashMap<_, _> = state.own_pages().map(|it| (&it.sheet.file.path, it)).collect();
+    let spot = |function: &SourceFunction| {
+        function_spot(pages.get(&function.declared.as_ref()?.path)?, function)
+    };
+    let mut ranked: Vec<_> = functions.iter().filter_map(spot).collect();
     ranked.sort_by_key(|&(blamed, _)| Reverse(blamed));
     Some(ranked.into_iter().take(MOST_FUNCTIONS).map(|(_, spot)| spot).collect())
 }
