@@ -1,10 +1,9 @@
 //! The custom requests and notifications, as `docs/language-server.md` describes them.
 
-use lsp_types::notification::Notification;
 use lsp_types::{Command, Location, Position, TextDocumentIdentifier};
 use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub(crate) struct Status {
     pub(crate) state: Phase,
     pub(crate) text: String,
@@ -14,7 +13,7 @@ pub(crate) struct Status {
     pub(crate) warnings: Vec<String>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) enum Phase {
     #[default]
@@ -22,11 +21,6 @@ pub(crate) enum Phase {
     Ready,
     Empty,
     Error,
-}
-
-impl Notification for Status {
-    type Params = Status;
-    const METHOD: &'static str = "heatline/status";
 }
 
 #[derive(Deserialize)]
@@ -41,7 +35,7 @@ pub(crate) struct Marks {
     pub(crate) marks: Vec<Mark>,
 }
 
-#[derive(Clone, Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize)]
 pub(crate) struct Mark {
     pub(crate) line: u32,
     pub(crate) level: u8,
@@ -83,7 +77,7 @@ pub(crate) struct Arguments {
     pub(crate) value: Option<String>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize)]
 #[serde(tag = "kind", rename_all = "camelCase")]
 pub(crate) enum Show {
     Pick {
@@ -116,12 +110,7 @@ pub(crate) enum Show {
     Nothing,
 }
 
-impl Notification for Show {
-    type Params = Show;
-    const METHOD: &'static str = "heatline/show";
-}
-
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize)]
 pub(crate) struct PickItem {
     pub(crate) label: String,
     pub(crate) description: String,
@@ -129,14 +118,14 @@ pub(crate) struct PickItem {
     pub(crate) command: Command,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize)]
 pub(crate) struct LocationItem {
     pub(crate) location: Location,
     pub(crate) label: String,
     pub(crate) level: u8,
 }
 
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Default, Serialize)]
 pub(crate) struct Document {
     pub(crate) title: String,
     pub(crate) language: String,
@@ -146,7 +135,7 @@ pub(crate) struct Document {
     pub(crate) links: Vec<Link>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize)]
 pub(crate) struct Link {
     pub(crate) line: u32,
     pub(crate) location: Location,

@@ -8,9 +8,10 @@ use lsp_types::MessageType;
 
 use crate::engine::Update;
 use crate::progress::Bar;
-use crate::protocol::{Phase, Status};
+use crate::protocol::Phase;
 use crate::server::{Load, Server};
 use crate::status::describe;
+use crate::wire;
 use crate::wording::file_name;
 
 pub(crate) async fn follow(server: Arc<Server>) {
@@ -28,10 +29,10 @@ pub(crate) async fn follow(server: Arc<Server>) {
                 server.load.send_modify(|load| {
                     *load = if *load == Load::First { Load::First } else { Load::Again };
                 });
-                show_busy(&server, format!("loading {}", file_name(&recording))).await;
+                show_busy(&server, format!("loading {}", file_name(&recording)));
             }
             Update::Waiting(recording) => {
-                show_busy(&server, format!("waiting for {}", file_name(&recording))).await;
+                show_busy(&server, format!("waiting for {}", file_name(&recording)));
             }
             Update::Progress(progress) => bar.iter().for_each(|bar| bar.advance(progress)),
             Update::Loaded { outcome, waiters } => {
@@ -79,7 +80,7 @@ pub(crate) async fn announce(server: &Server) {
         let mut state = server.state();
         (state.abilities, std::mem::take(&mut state.complaints))
     };
-    send_status(server).await;
+    send_status(server);
     // The replies are of no use, and may never come.
     let (for_hints, for_lenses) = (server.client.clone(), server.client.clone());
     if abilities.refresh_hints {
@@ -93,18 +94,17 @@ pub(crate) async fn announce(server: &Server) {
     }
 }
 
-async fn show_busy(server: &Server, text: String) {
+fn show_busy(server: &Server, text: String) {
     {
         let status = &mut server.state().status;
         (status.state, status.text) = (Phase::Loading, text);
     }
-    send_status(server).await;
+    send_status(server);
 }
 
-async fn send_status(server: &Server) {
-    let status =
-        Some(server.state()).filter(|it| it.abilities.is_native).map(|it| it.status.clone());
-    if let Some(status) = status {
-        server.client.send_notification::<Status>(status).await;
+fn send_status(server: &Server) {
+    let state = server.state();
+    if state.abilities.is_native {
+        wire::notify("heatline/status", &state.status);
     }
 }

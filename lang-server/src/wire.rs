@@ -30,3 +30,14 @@ pub(crate) fn write(message: &impl Serialize) {
     let _ = write!(output, "Content-Length: {}\r\n\r\n{body}", body.len());
     let _ = output.flush();
 }
+
+/// tower-lsp would first build a tree of JSON values, which takes longer than making a listing.
+pub(crate) fn notify(method: &str, params: &impl Serialize) {
+    #[derive(Serialize)]
+    struct Notification<'a, T> {
+        jsonrpc: &'a str,
+        method: &'a str,
+        params: T,
+    }
+    write(&Notification { jsonrpc: "2.0", method, params });
+}

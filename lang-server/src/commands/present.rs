@@ -8,7 +8,7 @@ use lsp_types::{
 
 use crate::protocol::{LocationItem, Show};
 use crate::server::{Answer, Server};
-use crate::wording;
+use crate::{wire, wording};
 
 pub(super) async fn present(server: &Arc<Server>, shown: Answer<Show>) {
     let is_native = server.state().abilities.is_native;
@@ -16,7 +16,7 @@ pub(super) async fn present(server: &Arc<Server>, shown: Answer<Show>) {
         Err(problem) => server.tell(MessageType::WARNING, &problem).await,
         Ok(Show::Message(message)) => server.tell(MessageType::INFO, &message).await,
         Ok(Show::Nothing) => {}
-        Ok(show) if is_native => server.client.send_notification::<Show>(show).await,
+        Ok(show) if is_native => wire::notify("heatline/show", &show),
         Ok(show) => {
             // The user may take any time to choose, and the command need not wait.
             let server = server.clone();
