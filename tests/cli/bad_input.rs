@@ -4,6 +4,7 @@ use std::fs;
 use std::io::Read;
 use std::process::{Command, Stdio};
 
+use crate::support::project::{Project, SOURCE};
 use crate::support::{fixture, heatline, items, json, run, samples, scratch_copy, tool};
 
 #[test]
@@ -144,4 +145,19 @@ fn colour_is_for_terminals_or_on_request() {
         heatline("annotate", fixture("profiles/c"), arguments).success().contains('\x1b')
     };
     assert!(!has_colour(&[]) && has_colour(&["--color", "always"]));
+}
+
+#[test]
+fn sources_that_are_missing_share_one_warning() {
+    let project = Project::new();
+    let elsewhere = "#line 1 \"gone.c\"\n    sink ^= n; // steady\n#line 5 \"app.c\"\n";
+    let source = SOURCE.replace("    sink ^= n; // steady\n", elsewhere);
+    project.build(&source, &[]);
+    // `Project` finds a marker's line in the file on disk, whose lines `#line` has renumbered.
+    fs::write(project.path("app.c"), "first\n\nthird\n").unwrap();
+    project.save("perf.data", &[("first", 2), ("third", 3)]);
+    fs::remove_file(project.path("app.c")).unwrap();
+    let warnings = project.run("annotate").stderr;
+    assert_eq!(warnings.lines().count(), 1, "{warnings}");
+    assert!(warnings.contains("app.c (and 1 more) was not found"), "{warnings}");
 }

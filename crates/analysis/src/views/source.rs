@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use heatline_base::{Cost, FxHashMap, Id};
+use heatline_base::{Cost, FxHashMap, FxIndexMap, Id};
 
 use super::overview::overview;
 use crate::db::Db;
@@ -166,45 +166,57 @@ impl Database {
         let lines: Vec<_> = chosen.iter().map(|&index| &costs.files[index][..]).collect();
         let excerpts = excerpts(&lines, frames, overview.whole, request);
         let builds = Builds::of(loaded(self, view.source(self))?);
+        let mut caveats = FxIndexMap::<_, Vec<&Path>>::default();
         let annotated = |(place, &index): (usize, &usize)| {
             let file = &frames.files[index];
             let is_shown = excerpts.iter().any(|excerpt| excerpt.file == place);
-            let path = file.path.display();
-            let (text, stale) = match file.compiled(self, builds.image(file)) {
-                Compiled::Kept(text) => {
-                    overview.warnings.push(format!("{path} changed after it was compiled; its lines are those of the snapshot taken then"));
-                    (Some(text), false)
-                }
-                Compiled::Quoted(text) => {
-                    let cause = sources::text(self, &file.path)
-                        .map_or("was not found", |_| "changed after it was compiled");
-                    overview
-                        .warnings
-                        .push(format!("{path} {cause}; showing the lines that its BTF quotes"));
-                    (Some(text), false)
-                }
-                other => (
-                    is_shown.then(|| sources::text(self, &file.path)).flatten(),
-                    other == Compiled::Lost,
-                ),
-            };
-            if stale {
-                overview.warnings.push(format!("{path} changed after it was compiled, so costs may be on the wrong lines; rebuild and record again"));
-            } else if is_shown && text.is_none() {
-                overview.warnings.push(format!(
-                    "{path} was not found; run in its project, or pass --source-map OLD=NEW"
-                ));
+            let compiled = file.compiled(self, builds.image(file));
+            let stale = compiled == Compiled::Lost;
+            let (text, caveat) = text_to_show(self, &file.path, compiled, is_shown);
+            if let Some(caveat) = caveat {
+                caveats.entry(caveat).or_default().push(&file.path);
             }
-            AnnotatedFile {
-                path: file.path.clone(),
-                text,
-                stale,
-                lines: lines[place].iter().map(|&(line, _)| line).collect(),
-            }
+            let lines = lines[place].iter().map(|&(line, _)| line).collect();
+            AnnotatedFile { path: file.path.clone(), text, stale, lines }
         };
         let files = chosen.iter().enumerate().map(annotated).collect();
+        overview.warnings.extend(caveats.iter().map(|(caveat, paths)| match paths.len() - 1 {
+            0 => format!("{} {caveat}", paths[0].display()),
+            more => format!("{} (and {more} more) {caveat}", paths[0].display()),
+        }));
         Ok(Annotation { overview, files, excerpts })
     }
+}
+
+/// Also what to say of the file, if that is not simply its text on disk.
+fn text_to_show(
+    db: &dyn Db,
+    path: &Path,
+    compiled: Compiled,
+    is_shown: bool,
+) -> (Option<Arc<SourceText>>, Option<&'static str>) {
+    let on_disk = || sources::text(db, path);
+    let (text, caveat) = match compiled {
+        Compiled::Kept(text) => (
+            Some(text),
+            "changed after it was compiled; its lines are those of the snapshot taken then",
+        ),
+        Compiled::Quoted(text) if on_disk().is_some() => {
+            (Some(text), "changed after it was compiled; showing the lines that its BTF quotes")
+        }
+        Compiled::Quoted(text) => {
+            (Some(text), "was not found; showing the lines that its BTF quotes")
+        }
+        Compiled::Lost => (
+            is_shown.then(on_disk).flatten(),
+            "changed after it was compiled, so costs may be on the wrong lines; rebuild and record again",
+        ),
+        _ => match is_shown.then(on_disk) {
+            Some(None) => (None, "was not found; run in its project, or pass --source-map OLD=NEW"),
+            text => return (text.flatten(), None),
+        },
+    };
+    (text, Some(caveat))
 }
 
 fn is_named(file: &SourceFile, wanted: &Path) -> bool {
