@@ -9,6 +9,7 @@ use heatline_trace_dat::{Common, Style, TraceDat};
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let bytes = Bytes::copy_from_slice(input);
     let Ok(trace) = TraceDat::parse(&bytes) else { return };
+    std::hint::black_box(trace.btf.as_ref().map(|btf| btf.unpack()));
     let (mut records, mut line) = (trace.records(Arc::new(bytes)), Vec::new());
     while let Some(record) = records.peek() {
         let common = Common::read(record.data, trace.kernel.layout.endian);
