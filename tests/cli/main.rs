@@ -22,6 +22,7 @@ mod instructions;
 mod jit;
 mod kernel;
 mod layers;
+mod lost_callers;
 mod manual;
 mod merging;
 mod off_cpu;

@@ -12,6 +12,7 @@ use crate::code::Code;
 use crate::db::Db;
 use crate::imported::described_frames;
 use crate::loaded::{Loaded, loaded};
+use crate::lost_callers::{UNKNOWN_CALLER, UNKNOWN_CALLER_OFFSET, function_of_unplaced};
 use crate::selection::Source;
 use crate::sources::{self, SourceFile};
 
@@ -215,7 +216,10 @@ fn resolve<'a>(
         return Resolved { symbols: vec![None; locations.len()], lines: None };
     };
     let addresses: Vec<_> = locations.iter().map(|&(offset, _)| code.address_of(offset)).collect();
-    let symbols = addresses.iter().map(|&address| code.symbol_at(address?)).collect();
+    let unplaced = |offset| code.address_of(function_of_unplaced(offset)?);
+    let symbols = (addresses.iter().zip(locations))
+        .map(|(address, &(offset, _))| code.symbol_at(address.or_else(|| unplaced(offset))?))
+        .collect();
     // Nothing lies at the last address, so it stands for one that no segment covers.
     let addresses: Vec<_> =
         addresses.iter().map(|address| address.unwrap_or(FileAddress(u64::MAX - 1))).collect();
@@ -256,6 +260,9 @@ impl Builder {
         let (name, kind) = match (symbol, outermost.and_then(|line| line.function)) {
             (Some(symbol), _) => (Some(symbol.name), FunctionKind::Symbol { start: symbol.start }),
             (None, Some(name)) => (Some(name), FunctionKind::Unlisted),
+            (None, None) if at.offset == UNKNOWN_CALLER_OFFSET => {
+                (Some(UNKNOWN_CALLER), FunctionKind::Unlisted)
+            }
             (None, None) => (None, FunctionKind::Unknown { offset: at.offset }),
         };
         self.push(at.module, name, kind, outermost);

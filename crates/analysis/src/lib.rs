@@ -24,6 +24,7 @@ mod files;
 mod frames;
 mod imported;
 mod loaded;
+mod lost_callers;
 mod merge;
 mod names;
 mod recorder;

@@ -1,4 +1,4 @@
-//! A profile together with the code of its modules, corrected for skid.
+//! A profile together with the code of its modules, corrected for lost callers and for skid.
 
 use heatline_base::Id;
 use heatline_profile::{Location, Module, Profile};
@@ -7,7 +7,7 @@ use crate::code::{self, Code, Found};
 use crate::db::Db;
 use crate::recording::recorded;
 use crate::selection::Source;
-use crate::{Result, skid};
+use crate::{Result, lost_callers, skid};
 
 pub(crate) struct Loaded {
     pub(crate) profile: Profile,
@@ -44,6 +44,7 @@ pub(crate) fn loaded<'db>(db: &'db dyn Db, source: Source<'db>) -> Result<Loaded
     for &location in profile.descriptions.keys() {
         found[profile.locations[location].module.index()].problem = None;
     }
+    lost_callers::restore(&mut profile, &found);
     let is_skid_corrected = skid::correct(&mut profile, &found, source.skid(db));
     Ok(Loaded { profile, found, is_skid_corrected })
 }

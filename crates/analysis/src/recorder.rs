@@ -34,7 +34,6 @@ impl Database {
     pub fn program(&self, path: &Path) -> Option<Program> {
         const MOST_EXAMINED: usize = 400;
         let image = given_image(self, path).ok()?;
-        let is_go = image.binary().has_section(".gopclntab");
         let code: &dyn Code = &ElfCode::new(image.clone());
         let symbols: Vec<Symbol<'_>> =
             code.symbols().filter(|it| !it.name.ends_with(b".cold")).collect();
@@ -74,7 +73,8 @@ impl Database {
             .collect();
         let linked = examined.iter().filter(|&&links| links).count();
         Some(Program {
-            keeps_frame_pointers: is_go || linked > 1 && linked * 10 >= examined.len() * 9,
+            keeps_frame_pointers: image.binary().is_go()
+                || linked > 1 && linked * 10 >= examined.len() * 9,
             is_rust,
         })
     }

@@ -1,10 +1,13 @@
-//! Call-frame information: whether code has an unwind rule, and whether it has a caller.
+//! Call-frame information: whether code has an unwind rule, a caller and a linked frame.
 
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
-use gimli::{BaseAddresses, CieOrFde, FrameDescriptionEntry, RegisterRule, UnwindSection};
-use heatline_base::FileAddress;
+use gimli::{
+    AArch64, BaseAddresses, CfaRule, CieOrFde, FrameDescriptionEntry, RegisterRule, UnwindSection,
+    X86, X86_64,
+};
+use heatline_base::{Arch, FileAddress};
 
 use crate::Elf;
 use crate::dwarf::{Reader, reader};
@@ -16,13 +19,14 @@ pub enum FrameSection {
 }
 
 type Entry<'a> = FrameDescriptionEntry<Reader<'a>>;
+type Row = gimli::UnwindTableRow<usize>;
 /// The offset of each function's entry, by address.
 type Index = Vec<(Range<u64>, usize)>;
 
 pub struct CallFrames {
     binary: Arc<Elf>,
     debug: Arc<Elf>,
-    pub(crate) bases: BaseAddresses,
+    bases: BaseAddresses,
     eh_frame_index: OnceLock<Index>,
     debug_frame_index: OnceLock<Index>,
 }
@@ -54,21 +58,67 @@ impl CallFrames {
 
     /// Whether the rule for `address` says that there is no caller.
     pub fn is_outermost(&self, address: FileAddress) -> bool {
-        let Some((section, entry)) = self.entry(address) else { return false };
-        let (bases, context) = (&self.bases, &mut gimli::UnwindContext::new());
-        let row = match section {
-            FrameSection::EhFrame => {
-                entry.unwind_info_for_address(&self.eh_frame(), bases, context, address.0)
-            }
-            FrameSection::DebugFrame => {
-                entry.unwind_info_for_address(&self.debug_frame(), bases, context, address.0)
-            }
-        };
-        let return_address = entry.cie().return_address_register();
-        row.is_ok_and(|row| row.register(return_address) == Some(RegisterRule::Undefined))
+        let mut is_outermost = false;
+        self.visit_rows(address, |entry, row| {
+            let rule = || row.register(entry.cie().return_address_register());
+            is_outermost |= row.contains(address.0) && rule() == Some(RegisterRule::Undefined);
+        });
+        is_outermost
     }
 
-    pub(crate) fn entry(&self, address: FileAddress) -> Option<(FrameSection, Entry<'_>)> {
+    /// The function around `address`, and the parts of it, in order, in which the frame pointer is
+    /// known not to be its own.
+    pub fn unlinked_code(
+        &self,
+        address: FileAddress,
+    ) -> Option<(Range<FileAddress>, Vec<Range<FileAddress>>)> {
+        // Go states every frame by the stack pointer, and links each that it makes.
+        let is_go = self.binary.is_go();
+        let is_unlinked = |row: &Row| match (self.binary.arch, row.cfa()) {
+            (Some(Arch::X86_64), &CfaRule::RegisterAndOffset { register, offset }) => {
+                register == X86_64::RSP && (offset == 8 || !is_go)
+            }
+            (Some(Arch::X86), &CfaRule::RegisterAndOffset { register, offset }) => {
+                register == X86::ESP && (offset == 4 || !is_go)
+            }
+            (Some(Arch::Aarch64), &CfaRule::RegisterAndOffset { offset, .. }) => {
+                let is_saved = matches!(row.register(AArch64::X29), Some(RegisterRule::Offset(_)));
+                offset == 0 || !is_go && !is_saved
+            }
+            _ => false,
+        };
+        let (mut function, mut parts) = (None, Vec::new());
+        self.visit_rows(address, |entry, row| {
+            function = Some(FileAddress(entry.initial_address())..FileAddress(entry.end_address()));
+            if is_unlinked(row) {
+                parts.push(FileAddress(row.start_address())..FileAddress(row.end_address()));
+            }
+        });
+        Some((function?, parts))
+    }
+
+    /// The rows of the function around `address`, up to any damage.
+    pub(crate) fn visit_rows(&self, address: FileAddress, mut visit: impl FnMut(&Entry<'_>, &Row)) {
+        let Some((section, entry)) = self.entry(address) else { return };
+        let (bases, context) = (&self.bases, &mut gimli::UnwindContext::new());
+        let (eh_frame, debug_frame);
+        let rows = match section {
+            FrameSection::EhFrame => {
+                eh_frame = self.eh_frame();
+                entry.rows(&eh_frame, bases, context)
+            }
+            FrameSection::DebugFrame => {
+                debug_frame = self.debug_frame();
+                entry.rows(&debug_frame, bases, context)
+            }
+        };
+        let Ok(mut rows) = rows else { return };
+        while let Ok(Some(row)) = rows.next_row() {
+            visit(&entry, row);
+        }
+    }
+
+    fn entry(&self, address: FileAddress) -> Option<(FrameSection, Entry<'_>)> {
         let eh_frame = self.eh_frame();
         let header = gimli::EhFrameHdr::from(reader(&self.binary, ".eh_frame_hdr"));
         let header = header.parse(&self.bases, self.address_size()).ok();
@@ -113,14 +163,14 @@ impl CallFrames {
         if self.binary.is_64_bit { 8 } else { 4 }
     }
 
-    pub(crate) fn eh_frame(&self) -> gimli::EhFrame<Reader<'_>> {
+    fn eh_frame(&self) -> gimli::EhFrame<Reader<'_>> {
         let mut section = gimli::EhFrame::from(reader(&self.binary, ".eh_frame"));
         section.set_address_size(self.address_size());
         section.set_vendor(gimli::Vendor::AArch64);
         section
     }
 
-    pub(crate) fn debug_frame(&self) -> gimli::DebugFrame<Reader<'_>> {
+    fn debug_frame(&self) -> gimli::DebugFrame<Reader<'_>> {
         let file = self.file(FrameSection::DebugFrame);
         let mut section = gimli::DebugFrame::from(reader(file, ".debug_frame"));
         section.set_address_size(self.address_size());

@@ -100,6 +100,10 @@ impl Elf {
         self.has_code
     }
 
+    pub fn is_go(&self) -> bool {
+        self.has_section(".go.buildinfo")
+    }
+
     pub fn has_debug_info(&self) -> bool {
         self.has_section(".debug_info")
     }

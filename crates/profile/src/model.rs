@@ -17,6 +17,8 @@ pub struct Profile {
     /// Those of the samples that say something of memory, with their latency as the period.
     pub memory: FxIndexMap<(Entry, crate::MemoryAccess), Cost>,
     pub warnings: Vec<String>,
+    /// How many events were added under each name.
+    pub(crate) namesakes: FxHashMap<String, usize>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -90,6 +92,8 @@ pub enum StackEnd {
     NoUnwindRule,
     /// The rule gave a return address that is in no code.
     StrayReturnAddress,
+    /// The callers are on another stack than the one that was copied.
+    SwitchedStack,
     UnsupportedArch,
 }
 
@@ -112,9 +116,9 @@ impl Profile {
 
     /// Two events can share a name and differ in a filter or a period. They are never summed.
     pub fn add_distinct_event(&mut self, name: &str, unit: Unit) -> Id<Event> {
-        let twins =
-            self.events.values().filter(|it| it.name.split(" #").next() == Some(name)).count();
-        let name = if twins > 0 { format!("{name} #{}", twins + 1) } else { name.to_owned() };
+        let count = self.namesakes.entry(name.to_owned()).or_default();
+        *count += 1;
+        let name = if *count > 1 { format!("{name} #{count}") } else { name.to_owned() };
         self.events.intern(Event { name, unit })
     }
 

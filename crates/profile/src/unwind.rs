@@ -28,6 +28,8 @@ pub trait UnwindInfo: Sync {
     fn rule_section(&self, address: FileAddress) -> Option<RuleSection>;
     /// Whether the rule at `address` says that there is no caller.
     fn is_outermost(&self, address: FileAddress) -> bool;
+    /// Whether the function at `address` moves to another stack, which its rules do not say.
+    fn switches_stacks(&self, address: FileAddress) -> bool;
 }
 
 /// One module's unwind tables, shared by all threads.
@@ -207,14 +209,14 @@ impl<'a> Steps<'a> {
             Tables::Missing => Step::End(StackEnd::MissingBinary),
             Tables::Generated => Step::Guess(StackEnd::NoUnwindRule),
             Tables::Binary { info, sections } => {
-                let rule =
-                    info.address_of(offset).and_then(|at| Some((info.rule_section(at)?, at)));
-                rule.map_or(Step::Guess(StackEnd::NoUnwindRule), |(section, address)| {
-                    Step::Rule(
+                match info.address_of(offset).map(|at| (at, info.rule_section(at))) {
+                    Some((at, _)) if info.switches_stacks(at) => Step::End(StackEnd::SwitchedStack),
+                    Some((at, Some(section))) => Step::Rule(
                         sections[section as usize].get_or_init(|| load(*info, section)),
-                        address,
-                    )
-                })
+                        at,
+                    ),
+                    _ => Step::Guess(StackEnd::NoUnwindRule),
+                }
             }
         })
     }

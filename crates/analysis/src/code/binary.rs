@@ -273,4 +273,12 @@ impl UnwindInfo for Unwindable {
     fn is_outermost(&self, address: FileAddress) -> bool {
         self.0.call_frames().is_outermost(address)
     }
+
+    fn switches_stacks(&self, address: FileAddress) -> bool {
+        const SWITCHES: [&[u8]; 4] = [b"systemstack", b"mcall", b"morestack", b"asmcgocall"];
+        let in_go_runtime = || self.0.symbol_at(address)?.name.strip_prefix(b"runtime.");
+        self.0.binary().is_go()
+            && in_go_runtime()
+                .is_some_and(|name| SWITCHES.contains(&name.strip_suffix(b".abi0").unwrap_or(name)))
+    }
 }

@@ -6,6 +6,7 @@ use heatline_base::{FxHashMap, Id};
 use heatline_profile::{Location, StackEnd};
 
 use crate::loaded::Loaded;
+use crate::lost_callers::UNKNOWN_CALLER_OFFSET;
 use crate::selected::Selected;
 
 /// Counts of samples. Both are zero for a recording without call graphs.
@@ -29,6 +30,7 @@ pub enum Truncation {
     MissingBinary,
     NoUnwindRule,
     StrayReturnAddress,
+    SwitchedStack,
     UnsupportedArch,
 }
 
@@ -56,7 +58,10 @@ impl Truncation {
                 "they pass through code without unwind tables; build with -fasynchronous-unwind-tables"
             }
             Truncation::StrayReturnAddress => {
-                "a return address led to no code; if the program switches stacks, as Go does, record with -g, and if the event is precise, without :p"
+                "a return address led to no code; if the program switches stacks, record with -g, and if the event is precise, without :p"
+            }
+            Truncation::SwitchedStack => {
+                "Go's runtime left their callers on another stack; record with -g"
             }
             Truncation::UnsupportedArch => {
                 "DWARF stacks are unwound only on x86-64 and aarch64; record with frame pointers"
@@ -100,10 +105,13 @@ impl Stacks {
                 StackEnd::MissingBinary => Some(Truncation::MissingBinary),
                 StackEnd::NoUnwindRule => Some(Truncation::NoUnwindRule),
                 StackEnd::StrayReturnAddress => Some(Truncation::StrayReturnAddress),
+                StackEnd::SwitchedStack => Some(Truncation::SwitchedStack),
                 StackEnd::UnsupportedArch => Some(Truncation::UnsupportedArch),
             };
             // Start-up code keeps no frame pointer, so a stray frame can follow it.
-            let outermost = stack.callers.iter().rev().chain([&entry.leaf]).take(2);
+            let is_known = |it: &&_| loaded.profile.locations[**it].offset != UNKNOWN_CALLER_OFFSET;
+            let outermost =
+                stack.callers.iter().rev().chain([&entry.leaf]).filter(is_known).take(2);
             let reason = reason.and_then(|reason| match outermost.map(|&it| role(it)).max() {
                 Some(Role::Root) => None,
                 Some(Role::StartUp) => Some(Truncation::InStartUpCode),
@@ -129,7 +137,7 @@ enum Role {
 }
 
 fn role(loaded: &Loaded, location: Id<Location>) -> Role {
-    const START_UP: [&[u8]; 8] = [
+    const START_UP: [&[u8]; 7] = [
         b"main",
         b"start_thread",
         b"__libc_start_call_main",
@@ -137,7 +145,6 @@ fn role(loaded: &Loaded, location: Id<Location>) -> Role {
         b"__clone",
         b"clone3",
         b"__clone3",
-        b"runtime.goexit.abi0",
     ];
     let Location { module, offset } = loaded.profile.locations[location];
     let in_process = loaded.code(module).filter(|_| !loaded.profile.modules[module].in_kernel());
@@ -146,7 +153,11 @@ fn role(loaded: &Loaded, location: Id<Location>) -> Role {
         if image.is_root(address) {
             return Some(Role::Root);
         }
-        START_UP.contains(&image.symbol_at(address)?.name).then_some(Role::StartUp)
+        match image.symbol_at(address)?.name {
+            // Every goroutine starts as if this had called it.
+            b"runtime.goexit.abi0" => Some(Role::Root),
+            name => START_UP.contains(&name).then_some(Role::StartUp),
+        }
     });
     role.unwrap_or(Role::Ordinary)
 }
