@@ -4,7 +4,7 @@ use std::fs;
 
 use serde_json::Value;
 
-use crate::support::perf_writer::{Event, PerfWriter, USER};
+use crate::support::perf_writer::{CALLCHAIN, Event, PerfWriter, USER};
 use crate::support::project::{Project, SOURCE};
 use crate::support::{items, samples};
 
@@ -34,6 +34,19 @@ fn a_function_is_one_row_across_builds_and_lines_get_a_warning() {
     let outcome = project.run("prof-report -i perf.data -i perf.data.old --format json");
     assert_eq!(own_samples(&outcome.json(), "symbol"), [("work".into(), 42)]);
     assert!(outcome.stderr.contains("app comes in 2 builds"), "{outcome:#?}");
+}
+
+#[test]
+fn totals_over_recordings_with_and_without_call_graphs_get_a_warning() {
+    let project = Project::new();
+    for (name, fields) in [("flat", 0), ("stacked", CALLCHAIN)] {
+        let mut writer = PerfWriter::new(&[Event::clock(fields)]);
+        writer.sample_with(1, USER, 0x1000, |it| it.list(&[]));
+        fs::write(project.path(name), writer.finish()).unwrap();
+    }
+    let warnings = |inputs: &str| project.run(&format!("prof-report {inputs}")).stderr;
+    assert!(warnings("-i flat -i stacked").contains("missing from 1 of the 2 recordings"));
+    assert!(!warnings("-i flat -i flat").contains("call graphs are missing"));
 }
 
 #[test]

@@ -4,13 +4,17 @@ use std::path::Path;
 use std::sync::Arc;
 
 use heatline_base::{FxIndexMap, Interner};
-use heatline_profile::{Event, Label, LabelValue, Location, Module, ModuleKind, Profile, Thread};
+use heatline_profile::{
+    Event, Label, LabelValue, Location, Module, ModuleKind, Profile, StackEnd, Thread,
+};
 
 use crate::recording::{Origin, Recorded};
 
 pub(crate) struct Merger<'a> {
     all: Recorded,
     files: usize,
+    /// How many of the files have samples without call graphs only, and how many with them.
+    flat_and_stacked: [usize; 2],
     /// Whether to keep process ids, thread ids and hosts. They differ in every run, so each file
     /// would add a copy of every stack.
     by_thread: bool,
@@ -20,7 +24,13 @@ pub(crate) struct Merger<'a> {
 
 impl<'a> Merger<'a> {
     pub(crate) fn new(by_thread: bool) -> Self {
-        Merger { all: Recorded::default(), files: 0, by_thread, warnings: FxIndexMap::default() }
+        Merger {
+            all: Recorded::default(),
+            files: 0,
+            flat_and_stacked: [0, 0],
+            by_thread,
+            warnings: FxIndexMap::default(),
+        }
     }
 
     pub(crate) fn so_far(&self) -> &Recorded {
@@ -29,6 +39,8 @@ impl<'a> Merger<'a> {
 
     pub(crate) fn add(&mut self, path: &'a Path, mut profile: Profile, origin: Origin) {
         self.files += 1;
+        let has_stacks = profile.stacks.values().any(|stack| stack.end != StackEnd::NotRecorded);
+        self.flat_and_stacked[usize::from(has_stacks)] += usize::from(!profile.costs.is_empty());
         for warning in profile.warnings.drain(..) {
             self.warnings.entry(warning).or_insert((path, 0)).1 += 1;
         }
@@ -78,7 +90,7 @@ impl<'a> Merger<'a> {
     }
 
     pub(crate) fn finish(self) -> Recorded {
-        let Merger { mut all, files, warnings, .. } = self;
+        let Merger { mut all, files, flat_and_stacked, warnings, .. } = self;
         let mut warnings: Vec<_> = (warnings.into_iter())
             .map(|(warning, (path, count))| match count {
                 1 => format!("{}: {warning}", path.display()),
@@ -93,6 +105,12 @@ impl<'a> Merger<'a> {
             warnings.push(format!(
                 "the {files} recordings have unlike events, which are never summed: {}; choose with -e",
                 partial.join(", ")
+            ));
+        }
+        let [flat, stacked] = flat_and_stacked;
+        if flat > 0 && stacked > 0 {
+            warnings.push(format!(
+                "call graphs are missing from {flat} of the {files} recordings, so total is a lower bound"
             ));
         }
         warnings.extend(mixed_builds(&all.profile));
@@ -165,7 +183,7 @@ fn mixed_builds(profile: &Profile) -> impl Iterator<Item = String> {
 #[cfg(test)]
 mod tests {
     use heatline_base::{BuildId, Cost, FileOffset, RuntimeAddress, Task};
-    use heatline_profile::{Anchor, Entry, Machine, Stack, StackEnd, Unit};
+    use heatline_profile::{Anchor, Entry, Machine, Stack, Unit};
 
     use super::*;
     use crate::{Config, Database, files};
