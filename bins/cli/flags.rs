@@ -9,6 +9,8 @@ use std::path::{Path, PathBuf};
 use anyhow::Context;
 use heatline_analysis::{Config, Database, Filter, Selection, TimeRange};
 
+use crate::time::Time;
+
 /// Which samples to read.
 #[derive(clap::Args)]
 #[command(next_help_heading = "Samples")]
@@ -47,12 +49,20 @@ pub(crate) struct Threads {
     /// Only these CPUs, as 0,2-3
     #[arg(short = 'C', long, value_name = "LIST", value_delimiter = ',', value_parser = cpu_range)]
     cpu: Vec<RangeInclusive<u32>>,
-    /// Only this time, in seconds on the recording's clock; either end may be left out
-    #[arg(long, value_name = "START,STOP", value_parser = time_range)]
-    pub(crate) time: Option<TimeRange>,
+    /// Only this time: START,STOP in seconds on the recording's clock, or 0%-10%, or 10%/2 for the second tenth
+    #[arg(long, value_name = "RANGE", value_parser = Time::parse)]
+    time: Option<Time>,
 }
 
 impl Threads {
+    pub(crate) fn time(
+        &self,
+        db: &Database,
+        inputs: &[PathBuf],
+    ) -> anyhow::Result<Option<TimeRange>> {
+        self.time.as_ref().map(|time| time.on_clock(db, inputs)).transpose()
+    }
+
     pub(crate) fn filter(&self) -> Filter {
         let Threads { pid, tid, comm, cpu, .. } = self;
         Filter {
@@ -70,7 +80,7 @@ impl Samples {
         self.inputs.iter().try_for_each(|path| spool_if_stream(db, path))?;
         let selection = Selection {
             recordings: self.inputs.clone(),
-            time: self.threads.time.clone(),
+            time: self.threads.time(db, &self.inputs)?,
             skid: self.skid.map(|instructions| instructions > 0),
             filter: Filter {
                 event: self.event.clone(),
@@ -151,20 +161,4 @@ fn label(text: &str) -> Result<(String, String), &'static str> {
 fn cpu_range(text: &str) -> Result<RangeInclusive<u32>, std::num::ParseIntError> {
     let (first, last) = text.split_once('-').unwrap_or((text, text));
     Ok(first.parse()?..=last.parse()?)
-}
-
-fn time_range(text: &str) -> Result<TimeRange, &'static str> {
-    // Not through a float, which cannot hold nanoseconds since the epoch.
-    let nanoseconds = |text: &str, default: u64| {
-        let (seconds, fraction) = text.split_once('.').unwrap_or((text, ""));
-        if text.is_empty() {
-            Some(default)
-        } else {
-            format!("{seconds}{fraction:0<9.9}").parse().ok()
-        }
-    };
-    let (start, stop) = text.split_once(',').unwrap_or((text, ""));
-    let range =
-        nanoseconds(start, 0).zip(nanoseconds(stop, u64::MAX)).map(|(start, stop)| start..=stop);
-    range.filter(|range| !range.is_empty()).ok_or("expected START,STOP in seconds, as 12.5,13")
 }

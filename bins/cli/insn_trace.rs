@@ -6,7 +6,7 @@ use std::os::fd::AsFd;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use heatline_analysis::{Database, Filter, InsnRequest, Launch, Syntax};
+use heatline_analysis::{Database, Filter, InsnRequest, Launch, Syntax, TimeRange};
 use heatline_render::insn_trace::{self, Json, Stream, Text};
 use heatline_render::printable;
 
@@ -121,14 +121,19 @@ Examples:
 impl Tool for InsnTrace {
     fn run(self) -> anyhow::Result<ExitCode> {
         let mut db = self.search.database();
+        let inputs = if self.stepping.command.is_empty() { &self.inputs[..] } else { &[] };
+        inputs.iter().try_for_each(|path| spool_if_stream(&mut db, path))?;
+        let request = self.request(self.filters.threads.time(&db, inputs)?);
         let warnings = match (&self.stepping.save, self.output.format) {
             (Some(path), _) => {
                 let (count, warnings) = db.save_steps(&self.launch(), path)?;
                 eprintln!("saved {count} instructions in {}", printable(&path.to_string_lossy()));
                 warnings
             }
-            (None, Format::Text) => self.show(&mut db, Text::new(self.output.color.terminal()))?,
-            (None, Format::Json) => self.show(&mut db, Json::new(&self.request()))?,
+            (None, Format::Text) => {
+                self.show(&db, &request, Text::new(self.output.color.terminal()))?
+            }
+            (None, Format::Json) => self.show(&db, &request, Json::new(&request))?,
         };
         warnings.iter().for_each(|warning| warn(warning));
         Ok(ExitCode::SUCCESS)
@@ -145,10 +150,10 @@ impl InsnTrace {
         }
     }
 
-    fn request(&self) -> InsnRequest {
+    fn request(&self, time: Option<TimeRange>) -> InsnRequest {
         let InsnTrace { filters, output, .. } = self;
         InsnRequest {
-            time: filters.threads.time.clone(),
+            time,
             filter: Filter {
                 event: filters.event.clone(),
                 dsos: filters.dsos.clone(),
@@ -165,18 +170,17 @@ impl InsnTrace {
 
     fn show(
         &self,
-        db: &mut Database,
+        db: &Database,
+        request: &InsnRequest,
         format: impl insn_trace::Format,
     ) -> anyhow::Result<Vec<String>> {
-        let request = self.request();
         // Past the standard library's line buffer, which would search every write.
         let mut stream =
             Stream::new(format, File::from(std::io::stdout().as_fd().try_clone_to_owned()?));
         let warnings = if self.stepping.command.is_empty() {
-            self.inputs.iter().try_for_each(|path| spool_if_stream(db, path))?;
-            db.trace_instructions(&self.inputs, &request, &mut stream)
+            db.trace_instructions(&self.inputs, request, &mut stream)
         } else {
-            db.step_program(&self.launch(), &request, &mut stream)
+            db.step_program(&self.launch(), request, &mut stream)
         };
         stream.finish()?;
         Ok(warnings?)

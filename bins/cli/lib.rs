@@ -16,6 +16,7 @@ mod prof_report;
 mod prog_info;
 mod progress;
 mod record;
+mod time;
 mod trace_report;
 
 use std::io::ErrorKind;

@@ -5,6 +5,7 @@ use std::process::ExitCode;
 
 use clap::error::ErrorKind;
 use clap::{ArgMatches, CommandFactory};
+use heatline_analysis::Database;
 use heatline_analysis::trace::{Question, Style, TraceRequest, parse_duration};
 use heatline_render::trace::{self, TextOptions};
 
@@ -167,8 +168,8 @@ impl Tool for TraceReport {
         if let Some(message) = misuse {
             TraceReport::command().error(ErrorKind::ArgumentConflict, message).exit();
         }
-        let (mut db, request) = (self.search.database(), self.request());
-        spool_if_stream(&mut db, &request.path)?;
+        let mut db = self.search.database();
+        let request = self.request(&mut db)?;
 
         if output.summary {
             let table = db.call_table(&request)?;
@@ -197,15 +198,17 @@ impl Tool for TraceReport {
 }
 
 impl TraceReport {
-    fn request(&self) -> TraceRequest {
+    fn request(&self, db: &mut Database) -> anyhow::Result<TraceRequest> {
         let Events { function, min_duration, conditions, by_name, threads } = &self.events;
         let slow = min_duration.map(|nanoseconds| format!("duration >= {nanoseconds}"));
-        TraceRequest {
-            path: self.file.as_ref().unwrap_or(&self.input).clone(),
+        let path = self.file.as_ref().unwrap_or(&self.input);
+        spool_if_stream(db, path)?;
+        Ok(TraceRequest {
+            path: path.clone(),
             btf: self.btf.clone(),
             question: Question {
                 threads: threads.filter(),
-                time: threads.time.clone(),
+                time: threads.time(db, std::slice::from_ref(path))?,
                 functions: function.clone(),
                 conditions: conditions.iter().cloned().chain(slow).collect(),
                 events: by_name.wanted.clone(),
@@ -220,6 +223,6 @@ impl TraceReport {
                 || self.output.summary
                 || self.output.format == Format::Chrome),
             with_values: !self.output.summary || self.output.values,
-        }
+        })
     }
 }

@@ -63,11 +63,47 @@ fn filters_choose_threads_cpus_times_and_binaries() {
         ["--comm", "task2"],
         ["--cpu", "0,2-2"],
         ["--time", "2.9,3.1"],
+        ["--time", "0,1 2.9,3.1 9,"],
+        ["--time", "40%-60%"],
+        ["--time", "10%/2,25%/3"],
         ["--dsos", "app2"],
     ] {
         assert_eq!(rows(&report(&data, &filter), &["dso"]), ["app2 1/1"], "{filter:?}");
     }
     assert_eq!(report(&data, &["--pid", "9"])["warnings"][0], "no sample passes the filters");
+}
+
+#[test]
+fn slices_of_time_add_up_to_the_whole() {
+    let mut data = PerfWriter::new(&[Event::clock(0)]);
+    (0..=100).for_each(|_| data.sample(1, USER, 0x1000));
+    let count = |time| samples(&report(&data, &["--time", time])["selected"]);
+    assert_eq!(["25%", "25%/2", "50%-75%", "25%/4"].map(count), [25, 25, 25, 26]);
+    for wrong in ["25%/5", "25%/0", "60%-40%", "10%-20"] {
+        assert_eq!(heatline("prof-report", data.save(), &["--time", wrong]).code, Some(2));
+    }
+}
+
+#[test]
+fn fields_from_a_newer_kernel_get_a_warning() {
+    let mut data = PerfWriter::new(&[Event::clock(1 << 25)]);
+    data.sample(1, USER, 0x1000);
+    assert!(report(&data, &[])["warnings"][0].as_str().unwrap().contains("newer than"));
+}
+
+#[test]
+fn waits_measured_by_bpf_go_to_the_thread_that_waited() {
+    let waits = Event { name: "offcpu-time", config: 10, ..Event::clock(RAW) };
+    let mut data = PerfWriter::new(&[waits]);
+    data.comm(5, "waiter", true);
+    data.mmap(5, 0x1000..0x2000, 0x1000, "/gone/app");
+    data.sample_with(9, KERNEL, 0xffff_ffff_8100_0000, |it| {
+        let wait = it.u32(60).u32(5).u32(5).words(&[700_000_000]);
+        wait.list(&[USER_CONTEXT, 0x1100, 0x1201]).words(&[1]).u32(0)
+    });
+    let report = report(&data, &["--sort", "comm,sym"]);
+    assert_eq!(rows(&report, &["comm", "address"]), ["waiter 0x1100 1/1", "waiter 0x1200 0/1"]);
+    assert_eq!(report["selected"]["period"], 700_000_000);
 }
 
 #[test]

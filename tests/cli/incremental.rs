@@ -72,7 +72,7 @@ fn only_a_new_time_range_reads_the_recording_again() {
     let mut observed = Observed::new();
     observed.selection.skid = Some(false);
     observed.check(&["loaded"], &["recorded", "binary"]);
-    observed.selection.time = Some(1..=u64::MAX);
+    observed.selection.time = Some(heatline_analysis::TimeRange(vec![1..=u64::MAX]));
     observed.check(&["recorded"], &["binary"]);
 }
 

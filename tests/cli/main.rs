@@ -11,6 +11,7 @@ mod caches;
 mod comparing;
 mod control_characters;
 mod costs;
+mod cut_short;
 mod damage;
 mod data_types;
 mod debuginfod;

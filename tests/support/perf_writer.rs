@@ -7,6 +7,7 @@ pub const READ: u64 = 1 << 4;
 pub const CALLCHAIN: u64 = 1 << 5;
 pub const CPU: u64 = 1 << 7;
 pub const PERIOD: u64 = 1 << 8;
+pub const RAW: u64 = 1 << 10;
 pub const BRANCH_STACK: u64 = 1 << 11;
 pub const REGS_USER: u64 = 1 << 12;
 pub const STACK_USER: u64 = 1 << 13;
@@ -172,6 +173,25 @@ impl PerfWriter {
             misc,
             rest(who.words(&[self.time]).u32(self.cpu).u32(0).words(&[self.period])),
         );
+    }
+
+    /// The records so far, as a file of a `--threads` folder holds them.
+    pub fn records(&self) -> &[u8] {
+        &self.records.bytes
+    }
+
+    /// Packs the records so far into one zstd stream, in records of the older kind 81 or the newer 83.
+    pub fn compressed(mut self, kind: u32) -> PerfWriter {
+        let packed = zstd::encode_all(&*std::mem::take(&mut self.records.bytes), 1).unwrap();
+        for part in packed.chunks(0xff00) {
+            let padding = &[0; 8][..part.len().wrapping_neg() % 8];
+            let body = match kind {
+                81 => self.fields().raw(part),
+                _ => self.fields().words(&[part.len() as u64]).raw(part).raw(padding),
+            };
+            self.record(kind, 0, body);
+        }
+        self
     }
 
     fn attr(&self, event: &Event) -> Fields {

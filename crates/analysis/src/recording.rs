@@ -1,6 +1,7 @@
 //! Reading recordings into one profile of raw addresses.
 
 use std::io::ErrorKind;
+use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::SystemTime;
@@ -16,7 +17,7 @@ use crate::files::{self, File};
 use crate::imported;
 use crate::merge::Merger;
 use crate::selection::Recordings;
-use crate::{Error, Result, TimeRange};
+use crate::{Database, Error, Result, TimeRange};
 
 #[derive(Default)]
 pub(crate) struct Recorded {
@@ -72,6 +73,19 @@ pub(crate) fn recorded<'db>(db: &'db dyn Db, recordings: Recordings<'db>) -> Res
     Ok(merger.finish())
 }
 
+impl Database {
+    /// The times of these shares of a recording, which go from 0 at its first sample to 1 at its last.
+    pub fn time_of_shares(&self, path: &Path, shares: &[RangeInclusive<f64>]) -> Result<TimeRange> {
+        let file = files::file(self, path);
+        if reader_besides_perf(self, file).is_some() {
+            return Err(Error::in_file(path, "--time in percent is for perf.data only"));
+        }
+        TimeRange::of_shares(&open_perf_data(self, file)?, shares).ok_or_else(|| {
+            Error::in_file(path, "it has no samples with times, so --time cannot apply")
+        })
+    }
+}
+
 /// A kind of recording, known by its first bytes.
 struct Kind {
     magic: &'static [u8],
@@ -95,6 +109,13 @@ pub(crate) fn is_of_known_kind(first_bytes: &[u8]) -> bool {
     magics.any(|magic| first_bytes.starts_with(magic))
 }
 
+fn reader_besides_perf(db: &dyn Db, file: File) -> Option<Reader> {
+    let bytes = file.buffer(db).clone().unwrap_or_else(|| files::first_bytes(file.path(db)).into());
+    let kind = KINDS.iter().find(|kind| bytes.starts_with(kind.magic));
+    let guess = || (!is_of_known_kind(&bytes)).then(|| imported::reader_for(db, file)).flatten();
+    kind.map(|kind| kind.read).or_else(guess)
+}
+
 /// What is of no known kind goes to the perf.data reader, which says what is wrong with it.
 fn read_profile(
     db: &dyn Db,
@@ -102,10 +123,7 @@ fn read_profile(
     time: Option<&TimeRange>,
     earlier: &Recorded,
 ) -> Result<(Profile, Origin)> {
-    let bytes = file.buffer(db).clone().unwrap_or_else(|| files::first_bytes(file.path(db)).into());
-    let kind = KINDS.iter().find(|kind| bytes.starts_with(kind.magic));
-    let guess = || (!is_of_known_kind(&bytes)).then(|| imported::reader_for(db, file)).flatten();
-    match kind.map(|kind| kind.read).or_else(guess) {
+    match reader_besides_perf(db, file) {
         Some(read) => read(db, file, time),
         None => read_perf_data(db, file, time, earlier),
     }
@@ -173,7 +191,7 @@ pub(crate) fn contents(db: &dyn Db, file: File) -> Result<Bytes> {
     })
 }
 
-fn thread_files(db: &dyn Db, folder: &Path) -> Result<Vec<Bytes>> {
+fn thread_files(db: &dyn Db, folder: &Path) -> Result<Vec<(u32, Bytes)>> {
     let entries = folder.read_dir().map_err(|error| Error::in_file(folder, error))?;
     let number =
         |path: &Path| path.file_name()?.to_str()?.strip_prefix("data.")?.parse::<u32>().ok();
@@ -182,6 +200,8 @@ fn thread_files(db: &dyn Db, folder: &Path) -> Result<Vec<Bytes>> {
     paths.sort();
     paths
         .iter()
-        .map(|(_, path)| files::read(db, path).map_err(|error| Error::in_file(path, error)))
+        .map(|(number, path)| {
+            Ok((*number, files::read(db, path).map_err(|error| Error::in_file(path, error))?))
+        })
         .collect()
 }

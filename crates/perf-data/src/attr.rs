@@ -23,14 +23,9 @@ pub(crate) mod field {
     pub(crate) const WEIGHT: u64 = 1 << 14;
     pub(crate) const DATA_SRC: u64 = 1 << 15;
     pub(crate) const IDENTIFIER: u64 = 1 << 16;
-    pub(crate) const TRANSACTION: u64 = 1 << 17;
-    pub(crate) const REGS_INTR: u64 = 1 << 18;
-    pub(crate) const PHYS_ADDR: u64 = 1 << 19;
     pub(crate) const AUX: u64 = 1 << 20;
-    pub(crate) const CGROUP: u64 = 1 << 21;
-    pub(crate) const DATA_PAGE_SIZE: u64 = 1 << 22;
-    pub(crate) const CODE_PAGE_SIZE: u64 = 1 << 23;
     pub(crate) const WEIGHT_STRUCT: u64 = 1 << 24;
+    pub(crate) const UNKNOWN: u64 = u64::MAX << 25;
 }
 
 /// The parts of `perf_event_attr` that decide how records are read.
@@ -46,7 +41,6 @@ pub struct Attr {
     clock: u32,
     pub(crate) branch_sample_type: u64,
     pub(crate) user_registers: u64,
-    pub(crate) interrupt_registers: u64,
 }
 
 impl Attr {
@@ -76,7 +70,6 @@ impl Attr {
             branch_sample_type: word(72),
             user_registers: word(80),
             clock: attr.at(92).and_then(|mut at| at.u32()).unwrap_or(0),
-            interrupt_registers: word(96),
             kind: attr.u32()?,
         })
     }
@@ -130,12 +123,7 @@ impl Attr {
         self.has(field::BRANCH_STACK) && self.branch_sample_type & 1 << 11 != 0
     }
 
-    pub fn has_call_graph(&self) -> bool {
-        self.has(field::CALLCHAIN) || self.copies_user_stack() || self.branches_are_call_stack()
-    }
-
-    /// Whether the period is in nanoseconds.
-    pub fn is_clock(&self) -> bool {
+    pub(crate) fn is_clock(&self) -> bool {
         self.kind == Attr::SOFTWARE && self.config <= 1
     }
 
@@ -169,6 +157,27 @@ impl Attr {
 pub struct Event {
     pub name: String,
     pub attr: Attr,
+}
+
+impl Event {
+    /// Whether these are the waits that `perf record --off-cpu` measures in a BPF program.
+    #[inline]
+    pub fn measures_waits(&self) -> bool {
+        const BPF_OUTPUT: u64 = 10;
+        (self.attr.kind, self.attr.config) == (Attr::SOFTWARE, BPF_OUTPUT)
+            && self.name.starts_with("offcpu-time")
+    }
+
+    pub fn is_in_nanoseconds(&self) -> bool {
+        self.attr.is_clock() || self.measures_waits()
+    }
+
+    pub fn has_call_graph(&self) -> bool {
+        self.attr.has(field::CALLCHAIN)
+            || self.attr.copies_user_stack()
+            || self.attr.branches_are_call_stack()
+            || self.measures_waits()
+    }
 }
 
 /// A recording's events, and the ids by which records name them.

@@ -17,8 +17,9 @@ impl Feature {
     pub const HOSTNAME: Feature = Feature(3);
     pub const OS_RELEASE: Feature = Feature(4);
     pub const ARCH: Feature = Feature(6);
+    pub const COMMAND_LINE: Feature = Feature(11);
     pub const EVENT_NAMES: Feature = Feature(12);
-    pub const PMU_NAMES: Feature = Feature(16);
+    pub const FOLDER: Feature = Feature(24);
     pub const SIMPLEPERF_META: Feature = Feature(129);
 }
 
@@ -64,12 +65,10 @@ impl Features {
         string(&mut self.cursor(feature)?)
     }
 
-    /// The name of the PMU that an attr's `kind` stands for.
-    pub fn pmu_name(&self, kind: u32) -> Option<String> {
-        let mut section = self.cursor(Feature::PMU_NAMES)?;
-        (0..section.u32()?)
-            .map_while(|_| Some((section.u32()?, string(&mut section)?)))
-            .find_map(|(number, name)| (number == kind).then_some(name))
+    /// The recorder's own arguments.
+    pub fn command_line(&self) -> Option<Vec<String>> {
+        let mut section = self.cursor(Feature::COMMAND_LINE)?;
+        (0..section.u32()?).map(|_| string(&mut section)).collect()
     }
 
     pub(crate) fn build_ids(&self) -> impl Iterator<Item = BuildIdEntry> {

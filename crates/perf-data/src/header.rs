@@ -2,7 +2,7 @@
 
 use heatline_base::{Bytes, Cursor, Endian, FxHashMap, text_until_nul};
 
-use crate::attr::{Attr, Events};
+use crate::attr::{Attr, Events, field};
 use crate::features::{BuildIdEntry, Feature, Features};
 use crate::record::{RawRecord, kind};
 use crate::stream::Stream;
@@ -22,9 +22,9 @@ pub struct PerfData {
 }
 
 impl PerfData {
-    /// `thread_files` are the `data.N` files of a `perf record --threads` directory, beside the
+    /// `thread_files` are the `data.N` files of a `perf record --threads` directory in order of N, beside the
     /// `data` file that is `bytes`.
-    pub fn parse(bytes: Bytes, thread_files: Vec<Bytes>) -> Result<PerfData, Error> {
+    pub fn parse(bytes: Bytes, thread_files: Vec<(u32, Bytes)>) -> Result<PerfData, Error> {
         let endian = match bytes.get(..8) {
             Some(b"PERFILE2" | b"PERFFILE") => Endian::Little,
             Some(b"2ELIFREP") => Endian::Big,
@@ -41,7 +41,16 @@ impl PerfData {
         if data.events.is_empty() {
             return Err(Error::NoEvents);
         }
-        data.streams.extend(thread_files.into_iter().map(|bytes| Stream { bytes, start: 0 }));
+        if data.events.iter().any(|event| event.attr.has(field::UNKNOWN)) {
+            data.warnings.push(Warning::UnknownFields);
+        }
+        if data.features.bytes(Feature::FOLDER).is_some() || !thread_files.is_empty() {
+            let present = (0..).zip(&thread_files).take_while(|(n, file)| *n == file.0).count();
+            if present < thread_files.len().max(data.buffer_count()) {
+                data.warnings.push(Warning::MissingThreadFile(present));
+            }
+        }
+        data.streams.extend(thread_files.into_iter().map(|(_, bytes)| Stream { bytes, start: 0 }));
         data.build_ids.extend(data.features.build_ids());
         data.name_events(&names_by_config);
         Ok(data)
@@ -59,6 +68,20 @@ impl PerfData {
                 event.name = name;
             }
         }
+    }
+
+    /// How many ring buffers the recorder read, if it says. With `--threads`, each has a file.
+    fn buffer_count(&self) -> usize {
+        let mut count = 0;
+        self.scan(|record| {
+            // A count, and then each event's id, buffer, CPU and thread.
+            let mut body = record.body;
+            for _ in 0..body.u64().filter(|_| record.kind == kind::ID_INDEX).unwrap_or(0) {
+                let Some(buffer) = body.take(32).and_then(|it| it.at(8)?.u64()) else { break };
+                count = count.max(buffer.saturating_add(1) as usize);
+            }
+        });
+        count
     }
 
     fn read_file(&mut self, bytes: &Bytes, header_size: u64) -> Result<NamesByConfig, Error> {
@@ -120,9 +143,23 @@ impl PerfData {
     fn read_pipe(&mut self, bytes: &Bytes) -> NamesByConfig {
         let mut names = NamesByConfig::default();
         let mut rest = Cursor::new(&bytes[PIPE_HEADER_SIZE as usize..], self.endian);
+        let (mut closes_rounds, mut has_samples, mut is_within_round) = (false, false, false);
         while let Ok(record) = RawRecord::split_off(&mut rest, 0) {
+            match record.kind {
+                kind::FINISHED_INIT => closes_rounds = true,
+                // `perf inject` passes all the rounds on first, and then the samples.
+                kind::FINISHED_ROUND => (closes_rounds, is_within_round) = (has_samples, false),
+                kind::SAMPLE | kind::COMPRESSED | kind::COMPRESSED2 => {
+                    (has_samples, is_within_round) = (true, true);
+                }
+                _ => {}
+            }
             // A damaged record costs only the fact that it held.
             let _ = self.read_pipe_record(bytes, record, &mut names);
+        }
+        // A pipe states no size, but the recorder closes every round of samples.
+        if closes_rounds && is_within_round && rest.rest().is_empty() {
+            self.warnings.push(Warning::CutShort);
         }
         self.streams.push(Stream { bytes: bytes.clone(), start: PIPE_HEADER_SIZE as usize });
         names

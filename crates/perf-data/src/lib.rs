@@ -9,6 +9,7 @@ mod bpf;
 mod features;
 mod hardware;
 mod header;
+mod inflate;
 mod names;
 mod record;
 mod sample;
@@ -45,8 +46,17 @@ pub enum Warning {
     Unfinished,
     #[error("the recording is cut short; showing the samples that it holds")]
     CutShort,
+    #[error("the folder's data.{0} is missing; showing the samples of the other files")]
+    MissingThreadFile(usize),
     #[error("the record at byte {0} is damaged; showing the samples before it")]
     DamagedRecord(u64),
     #[error("the compressed data at byte {0} is damaged; showing the samples before it")]
     DamagedCompression(u64),
+    #[error(
+        "the compressed data at byte {0} unpacks to over {most} times its size; showing the samples before it",
+        most = inflate::MOST_EXPANSION
+    )]
+    Overinflated(u64),
+    #[error("the samples have fields that are newer than this heatline, and may be misread")]
+    UnknownFields,
 }

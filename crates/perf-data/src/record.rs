@@ -23,10 +23,13 @@ pub mod kind {
     pub const EVENT_TYPE: u32 = 65;
     pub const TRACING_DATA: u32 = 66;
     pub const BUILD_ID: u32 = 67;
+    pub const FINISHED_ROUND: u32 = 68;
+    pub const ID_INDEX: u32 = 69;
     pub const AUXTRACE: u32 = 71;
     pub const EVENT_UPDATE: u32 = 78;
     pub const FEATURE: u32 = 80;
     pub const COMPRESSED: u32 = 81;
+    pub const FINISHED_INIT: u32 = 82;
     pub const COMPRESSED2: u32 = 83;
     /// The first of simpleperf's own types.
     pub const SIMPLEPERF: u32 = 1 << 15;

@@ -31,13 +31,6 @@ pub struct Sample<'a> {
     /// The latency of a memory access, in cycles.
     pub weight: Option<u64>,
     pub data_source: Option<u64>,
-    pub transaction: Option<u64>,
-    pub interrupt_registers: Option<Registers<'a>>,
-    pub physical_address: Option<u64>,
-    pub cgroup: Option<u64>,
-    pub data_page_size: Option<u64>,
-    pub code_page_size: Option<u64>,
-    pub aux: &'a [u8],
 }
 
 impl Events {
@@ -80,6 +73,9 @@ impl Events {
         if attr.has(field::RAW) {
             let size = body.u32()?;
             sample.raw = body.bytes(size.into())?;
+            if self[event].measures_waits() {
+                return sample.with_wait(Cursor::new(sample.raw, body.endian()));
+            }
         }
         if attr.has(field::BRANCH_STACK) {
             sample.branches = Branches::parse(&mut body, attr)?;
@@ -97,22 +93,22 @@ impl Events {
             if attr.has(field::WEIGHT_STRUCT) { weight & 0xffff_ffff } else { weight }
         });
         sample.data_source = word(&mut body, field::DATA_SRC)?;
-        sample.transaction = word(&mut body, field::TRANSACTION)?;
-        if attr.has(field::REGS_INTR) {
-            sample.interrupt_registers = Registers::parse(&mut body, attr.interrupt_registers)?;
-        }
-        sample.physical_address = word(&mut body, field::PHYS_ADDR)?;
-        sample.cgroup = word(&mut body, field::CGROUP)?;
-        sample.data_page_size = word(&mut body, field::DATA_PAGE_SIZE)?;
-        sample.code_page_size = word(&mut body, field::CODE_PAGE_SIZE)?;
-        if let Some(size) = word(&mut body, field::AUX)? {
-            sample.aux = body.bytes(size)?;
-        }
+        // Nothing uses the fields that may follow, from the transaction to the AUX data.
         Some(sample)
     }
 }
 
 impl<'a> Sample<'a> {
+    /// The BPF program runs on whichever thread gives up the CPU, so the thread that waited, its
+    /// time and its stack are in the raw data.
+    fn with_wait(mut self, mut raw: Cursor<'a>) -> Option<Sample<'a>> {
+        (self.pid, self.tid, self.period) = (raw.i32()?, raw.i32()?, raw.u64()?);
+        let length = raw.u64()?;
+        self.chain = raw.take(length.checked_mul(8)?)?;
+        self.ip = RuntimeAddress(self.chain.words().nth(1).unwrap_or(0));
+        Some(Sample { mode: CpuMode::User, ..self })
+    }
+
     /// The call chain, innermost first.
     #[inline]
     pub fn chain(&self) -> impl Iterator<Item = ChainEntry> + use<'a> {

@@ -3,9 +3,9 @@
 use std::ops::{ControlFlow, Range};
 
 use heatline_base::{Bytes, Cursor, Endian};
-use zstd::stream::raw::{Decoder, InBuffer, Operation, OutBuffer};
 
-use crate::record::{BadRecord, RawRecord, kind};
+use crate::inflate::{Inflater, packed_part};
+use crate::record::{BadRecord, RawRecord};
 use crate::{PerfData, Warning};
 
 const CHUNK_SIZE: usize = 1 << 20;
@@ -59,7 +59,9 @@ impl PerfData {
                     first_sequence,
                 });
                 if let Err(warning) = outcome {
-                    if warning != Warning::CutShort || scan.warnings.is_empty() {
+                    let tells_of_cut =
+                        |it: &_| matches!(it, Warning::CutShort | Warning::Unfinished);
+                    if warning != Warning::CutShort || !scan.warnings.iter().any(tells_of_cut) {
                         scan.warnings.push(warning);
                     }
                     break;
@@ -117,76 +119,41 @@ impl<'a> Walk<'a> {
         visit: &mut impl FnMut(&RawRecord<'_>) -> ControlFlow<()>,
     ) -> Result<(), Warning> {
         while !self.is_done() && (self.offset() < limit || self.inflater.is_some()) {
-            let offset = self.offset() as u64;
-            let record = match RawRecord::split_off(&mut self.rest, self.sequence) {
-                Ok(record) => record,
-                Err(BadRecord::Incomplete) => {
-                    if let Some(trace) = RawRecord::cut_trace(self.rest, self.sequence) {
-                        let _ = visit(&trace);
-                    }
+            let (offset, packed) = (self.offset() as u64, packed_part(self.rest));
+            let flow = match (RawRecord::split_off(&mut self.rest, self.sequence), packed) {
+                (Err(BadRecord::Damaged), _) => return Err(Warning::DamagedRecord(offset)),
+                (Ok(record), None) => {
+                    self.sequence += 1;
+                    visit(&record)
+                }
+                (Ok(_), Some(packed)) => self.inflate(packed, offset, visit)?,
+                (Err(BadRecord::Incomplete), packed) => {
+                    // Part of one trace or one compressed record can hold seconds of the run.
+                    let trace = RawRecord::cut_trace(self.rest, self.sequence);
+                    self.rest = Cursor::new(&[], self.rest.endian());
+                    let _ = trace.map(|trace| visit(&trace));
+                    packed.map(|packed| self.inflate(packed, offset, visit)).transpose()?;
                     return Err(Warning::CutShort);
                 }
-                Err(BadRecord::Damaged) => return Err(Warning::DamagedRecord(offset)),
-            };
-            let flow = if matches!(record.kind, kind::COMPRESSED | kind::COMPRESSED2) {
-                self.inflate(&record, visit).ok_or(Warning::DamagedCompression(offset))?
-            } else {
-                self.sequence += 1;
-                visit(&record)
             };
             if flow.is_break() {
-                break;
+                return Ok(());
             }
         }
-        Ok(())
+        let is_cut = self.inflater.as_ref().is_some_and(Inflater::is_within_record);
+        if is_cut { Err(Warning::CutShort) } else { Ok(()) }
     }
 
-    #[inline(never)]
     fn inflate(
         &mut self,
-        record: &RawRecord<'_>,
+        packed: &[u8],
+        offset: u64,
         visit: &mut dyn FnMut(&RawRecord<'_>) -> ControlFlow<()>,
-    ) -> Option<ControlFlow<()>> {
-        let mut body = record.body;
-        let length = match record.kind {
-            kind::COMPRESSED2 => body.u64()?,
-            _ => body.rest().len() as u64,
-        };
-        let mut input = InBuffer::around(body.bytes(length)?);
-        let Inflater { decoder, pending } = match &mut self.inflater {
-            Some(inflater) => inflater,
-            none => none.insert(Inflater::new()?),
-        };
-        loop {
-            let (kept, consumed) = (pending.len(), input.pos());
-            decoder.run(&mut input, &mut OutBuffer::around_pos(pending, kept)).ok()?;
-            let is_full = pending.len() == pending.capacity();
-            if pending.len() == kept && input.pos() == consumed {
-                return (!is_full).then_some(ControlFlow::Continue(()));
-            }
-            let mut rest = Cursor::new(pending, body.endian());
-            loop {
-                match RawRecord::split_off(&mut rest, self.sequence) {
-                    Ok(inner) if visit(&inner).is_break() => return Some(ControlFlow::Break(())),
-                    Ok(_) => self.sequence += 1,
-                    Err(BadRecord::Incomplete) => break,
-                    Err(BadRecord::Damaged) => return None,
-                }
-            }
-            pending.drain(..pending.len() - rest.rest().len());
+    ) -> Result<ControlFlow<()>, Warning> {
+        if self.inflater.is_none() {
+            self.inflater = Inflater::new(self.rest.endian());
         }
-    }
-}
-
-struct Inflater {
-    decoder: Decoder<'static>,
-    /// The start of a record that the next compressed record completes.
-    pending: Vec<u8>,
-}
-
-impl Inflater {
-    fn new() -> Option<Inflater> {
-        // Several of the largest records, and small enough to stay in the cache.
-        Some(Inflater { decoder: Decoder::new().ok()?, pending: Vec::with_capacity(1 << 18) })
+        let inflater = self.inflater.as_mut().ok_or(Warning::DamagedCompression(offset))?;
+        inflater.feed(packed, offset, &mut self.sequence, visit)
     }
 }

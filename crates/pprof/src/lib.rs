@@ -1,6 +1,7 @@
 //! The pprof format: one protocol buffer, usually inside gzip. It does no I/O of its own and gives
 //! the messages no meaning.
 
+mod census;
 mod messages;
 
 use std::io::{self, Read, Write};
@@ -21,6 +22,12 @@ pub enum Error {
     Gzip(io::Error),
     #[error("a pprof profile may unpack to at most {LIMIT_MIB} MiB")]
     TooLarge,
+    #[error(
+        "a pprof profile may have at most {} million samples, locations, functions and strings, and {} million labels and lines",
+        census::MOST_ENTRIES / 1_000_000,
+        census::MOST_PARTS / 1_000_000
+    )]
+    TooMany,
     #[error("not a pprof profile, or a damaged one; other recordings must be unpacked first")]
     NotPprof,
 }
@@ -36,6 +43,9 @@ impl Profile {
         let message = if is_packed { &unpacked } else { bytes };
         if message.len() > LIMIT_MIB << 20 {
             return Err(Error::TooLarge);
+        }
+        if census::is_over_limits(message) {
+            return Err(Error::TooMany);
         }
         // The format has no magic number, but its first string must be the empty one.
         let is_plausible = |it: &Profile| {

@@ -40,7 +40,7 @@ pub fn lower(text: &str) -> Result<Profile, Error> {
 }
 
 fn rows(text: &str) -> impl Iterator<Item = (usize, &str)> {
-    let rows = (1..).zip(text.lines().map(str::trim));
+    let rows = (1..).zip(text.lines().flat_map(|line| line.split('\r')).map(str::trim));
     rows.filter(|(_, row)| !row.is_empty() && !row.starts_with("# "))
 }
 

@@ -58,6 +58,11 @@ impl Module {
         )
     }
 
+    /// Whether it is a process's own executable, going by its name.
+    pub fn is_program(&self) -> bool {
+        self.kind == ModuleKind::File && !self.name().split('.').skip(1).any(|part| part == "so")
+    }
+
     /// The short name that perf shows as the dso.
     pub fn name(&self) -> String {
         let file_name = self.path.rsplit('/').next().unwrap_or_default();

@@ -3,9 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use heatline_base::{Cost, text_until_nul};
-use heatline_perf_data::Feature;
-use heatline_profile::ModuleKind;
+use heatline_base::Cost;
 
 use super::table::compare;
 use super::{Baseline, ComparedRow, Comparison, Edit, Side};
@@ -109,9 +107,11 @@ impl Database {
             for (entry, cost) in &side.selected.entries {
                 costs[side.loaded.module_of(entry.leaf).index()] += *cost;
             }
-            let programs = profile.modules.values().zip(costs).filter(|(it, cost)| {
-                it.kind == ModuleKind::File && !it.path.contains(".so") && !cost.is_zero()
-            });
+            let programs = profile
+                .modules
+                .values()
+                .zip(costs)
+                .filter(|(it, cost)| it.is_program() && !cost.is_zero());
             let name = programs.max_by_key(|&(_, cost)| cost).map(|(module, _)| module.name());
             Some((name, side.overview.event.clone()))
         };
@@ -128,13 +128,8 @@ impl Database {
 
 /// What followed `--` on perf's command line. Without it, the command cannot be told from options.
 fn recorded_command(db: &dyn Db, recording: &Path) -> Option<Vec<String>> {
-    const COMMAND_LINE: Feature = Feature(11);
     let data = open_perf_data(db, files::file(db, recording)).ok()?;
-    let mut words = data.features.cursor(COMMAND_LINE)?.at(4)?;
-    let mut words = std::iter::from_fn(|| {
-        let length = words.u32()?;
-        Some(text_until_nul(words.bytes(length.into())?).into_owned())
-    });
+    let mut words = data.features.command_line()?.into_iter();
     words.find(|word| word == "--")?;
     Some(words.collect())
 }

@@ -66,7 +66,7 @@ impl PerfTrace {
         kernel.set_symbols(symbols(db, &timeline, &origin, warnings));
 
         let (mut exits, mut places) = (BTreeSet::new(), FxHashSet::default());
-        let with_stacks = with_stacks && data.events.iter().any(|it| it.attr.has_call_graph());
+        let with_stacks = with_stacks && data.events.iter().any(|it| it.has_call_graph());
         data.scan(|record| {
             if record.kind == EXIT
                 && let Some(tid) = record.body.at(8).and_then(|mut it| it.i32())
@@ -117,8 +117,7 @@ impl PerfTrace {
         let (thread, context, named) = self.timeline.thread(pid, tid, moment);
         // perf script has no name for a thread that is past its exit.
         let exit = self.exits.range((tid, named.start.min(moment))..(tid, moment)).next();
-        let has_chain =
-            self.names.is_some() && self.data.events[sample.event].attr.has_call_graph();
+        let has_chain = self.names.is_some() && self.data.events[sample.event].has_call_graph();
         Waiting {
             time: sample.time.unwrap_or(0),
             pid,

@@ -115,9 +115,7 @@ impl Writer<'_> {
             costs[profile.locations[entry.leaf].module.index()] += *cost;
         }
         let mut order: Vec<(Id<Module>, &Module)> = profile.modules.iter().collect();
-        order.sort_by_key(|(id, it)| {
-            (it.kind != ModuleKind::File || it.path.contains(".so"), Reverse(costs[id.index()]))
-        });
+        order.sort_by_key(|(id, it)| (!it.is_program(), Reverse(costs[id.index()])));
         self.mappings = vec![pprof::Mapping::default(); order.len()];
         for (id, (index, module)) in (1..).zip(order) {
             let is_file = matches!(module.kind, ModuleKind::File | ModuleKind::Vdso);

@@ -9,7 +9,7 @@ use crate::{Binding, SymbolTable, SymbolTableBuilder};
 /// The names in a map. It has no times, so where code was replaced it cannot say which of the two
 /// a sample was in, and those addresses get both names.
 pub fn parse_map(text: &str) -> SymbolTable {
-    let functions: Vec<_> = text.lines().filter_map(parse_line).collect();
+    let functions: Vec<_> = text.split(['\n', '\r']).filter_map(parse_line).collect();
     let mut edges: Vec<_> = (functions.iter().enumerate())
         .flat_map(|(index, &(start, end, _))| [(start, index), (end, index)])
         .collect();
@@ -44,11 +44,12 @@ fn either<'a>(latest_first: impl Iterator<Item = &'a str>) -> String {
 }
 
 fn parse_line(line: &str) -> Option<(u64, u64, &str)> {
-    let mut rest = line.trim();
+    // Maps that were joined keep their byte-order marks.
+    let mut rest = line.trim_start_matches('\u{feff}').trim();
     let mut number = || {
         let (digits, after) = rest.split_once([' ', '\t'])?;
         rest = after.trim_start();
-        u64::from_str_radix(digits.trim_start_matches("0x"), 16).ok()
+        u64::from_str_radix(digits.trim_start_matches("0x").trim_start_matches("0X"), 16).ok()
     };
     let (start, size) = (number()?, number().filter(|&size| size > 0)?);
     Some((start, start.checked_add(size)?, rest))
@@ -61,7 +62,7 @@ mod tests {
     #[test]
     fn replaced_code_has_both_names() {
         let table = parse_map(
-            "1000 20 old one\r\n\r\n0x1010 0x20 new\n2000 8 same\n2000 8 same\nnonsense\n3000 0 x\n",
+            "1000 20 old one\r\n\r\n0x1010 0x20 new\n2000 8 same\r2000 8 same\nnonsense\n3000 0 x\n",
         );
         let name = |address| {
             table.containing(FileAddress(address)).map(|it| str::from_utf8(it.name).unwrap())

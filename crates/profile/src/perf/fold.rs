@@ -1,19 +1,17 @@
 //! The second pass: samples into costs by stack.
 
-use std::ops::{ControlFlow, Range, RangeInclusive};
+use std::ops::{ControlFlow, Range};
 
 use heatline_base::{Cost, FileOffset, FxHashMap, FxIndexMap, Id, RuntimeAddress, Task, parallel};
 use heatline_perf_data::{CpuMode, PerfData, RawRecord, Sample, kind};
 
+use super::TimeRange;
 use super::chain::Chain;
 use super::timeline::{Context, Timeline};
 use crate::unwind::{Tables, Unwinder};
 use crate::{
     Entry, Event, Location, Module, ModuleKind, Profile, Stack, StackEnd, Thread, Unit, UnwindInfo,
 };
-
-/// Nanoseconds on the recording's clock.
-pub type TimeRange = RangeInclusive<u64>;
 
 /// The caches of raw addresses are emptied at this size. They would otherwise grow with the
 /// samples of a program that keeps mapping code.
@@ -46,6 +44,10 @@ pub fn fold(
         let mut folder = Folder::new(data, timeline, &tables, time);
         for chunk in *chunks {
             data.read_chunk(chunk, |record| {
+                // A compressed recording is a single chunk, and must still be cancellable.
+                if record.sequence % 65_536 == 0 {
+                    stage.advance(0);
+                }
                 if record.kind == kind::SAMPLE {
                     folder.add(record);
                 }
@@ -119,7 +121,7 @@ impl<'a> Folder<'a> {
     ) -> Self {
         let mut profile = Profile { modules: timeline.modules.clone(), ..Profile::default() };
         let mut intern = |event: &heatline_perf_data::Event| {
-            let unit = if event.attr.is_clock() { Unit::Nanoseconds } else { Unit::Count };
+            let unit = if event.is_in_nanoseconds() { Unit::Nanoseconds } else { Unit::Count };
             profile.add_distinct_event(&event.name, unit)
         };
         let mut events: Vec<_> = data
@@ -191,10 +193,11 @@ impl<'a> Folder<'a> {
         if self.time.is_some_and(|range| !sample.time.is_some_and(|time| range.contains(&time))) {
             return;
         }
-        let attr = &self.data.events[sample.event].attr;
+        let sampled = &self.data.events[sample.event];
         let (thread, context) = self.thread(sample, self.timeline.moment(sample.time, record));
-        let stack = if attr.has_call_graph() { self.stack(sample, context) } else { self.no_stack };
-        let skids = !sample.is_exact && !attr.is_synchronous();
+        let stack =
+            if sampled.has_call_graph() { self.stack(sample, context) } else { self.no_stack };
+        let skids = !sample.is_exact && !sampled.attr.is_synchronous();
         let entry = RawEntry {
             ip: sample.ip,
             mode: sample.mode,

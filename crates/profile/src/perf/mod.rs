@@ -10,8 +10,10 @@ mod losses;
 mod off_cpu;
 mod ordered;
 mod programs;
+mod time;
 mod timeline;
 
-pub use fold::{TimeRange, fold};
+pub use fold::fold;
 pub use programs::{ProgramLife, Programs};
+pub use time::TimeRange;
 pub use timeline::{Context, Mapped, Timeline};

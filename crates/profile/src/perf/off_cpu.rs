@@ -78,7 +78,7 @@ impl Switches {
         let samplers = events.iter().enumerate().filter(|(_, event)| {
             event.attr.counts_switches() || event.name.starts_with("sched:sched_switch")
         });
-        let sampler = samplers.min_by_key(|(_, event)| !event.attr.has_call_graph());
+        let sampler = samplers.min_by_key(|(_, event)| !event.has_call_graph());
         Absences { sampler: sampler.map(|(index, _)| index), by_tid }
     }
 }

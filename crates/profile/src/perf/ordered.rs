@@ -8,7 +8,6 @@ use heatline_perf_data::{PerfData, Sample, kind};
 use super::Timeline;
 
 /// perf writes this each time that it has emptied every CPU's buffer.
-const FINISHED_ROUND: u32 = 68;
 
 impl Timeline {
     /// Visits what `keep` makes of each sample and its moment. At most `waiting_limit` wait to be
@@ -27,7 +26,7 @@ impl Timeline {
             let mut flow = ControlFlow::Continue(());
             data.read_chunk(chunk, |record| {
                 let mut until = 0;
-                if record.kind == FINISHED_ROUND {
+                if record.kind == kind::FINISHED_ROUND {
                     until = std::mem::replace(&mut settled, newest);
                 } else if record.kind == kind::SAMPLE
                     && let Some(sample) = data.events.sample(record)

@@ -7,7 +7,7 @@ use heatline_perf_data::{
     Chunk, Comm, CpuMode, Feature, Fork, Ksymbol, Mmap, PerfData, RawRecord, Record, kind,
 };
 
-use super::address_space::{AddressSpace, Contents, Mapping};
+use super::address_space::{AddressSpace, Contents};
 use super::losses::Losses;
 use super::off_cpu::{Absences, Switches};
 use super::programs::Programs;
@@ -196,12 +196,8 @@ impl Timeline {
             self.mappings.push(Mapped { pid: mmap.pid, module, start, offset: mmap.offset });
         }
         let space = if in_kernel { KERNEL_SPACE } else { self.current_space(mmap.pid) };
-        self.spaces[space].map(
-            time,
-            start,
-            length,
-            Contents { module, offset, is_code: !mmap.is_data },
-        );
+        let contents = Contents { module, offset, is_code: !mmap.is_data };
+        self.spaces[space].change(time, start, length, Some(contents));
     }
 
     /// Takes the times, in order, at which a JIT compiler put a function where another had been:
@@ -215,7 +211,7 @@ impl Timeline {
         let module = self.modules.intern(Module { kind, path: "//anon".into(), build_id: None });
         let mut replaced = AddressSpace::default();
         for (time, start, length, offset) in replacements {
-            replaced.map(time, start, length, Contents { module, offset, is_code: true });
+            replaced.change(time, start, length, Some(Contents { module, offset, is_code: true }));
         }
         replaced.seal();
         let space = self.current_space(pid);
@@ -225,13 +221,13 @@ impl Timeline {
     fn change_kernel_symbol(&mut self, time: u64, symbol: Ksymbol<'_>) {
         let Ksymbol { start, length, is_unload, name, .. } = symbol;
         if is_unload {
-            return self.spaces[KERNEL_SPACE].unmap(time, start, length);
+            return self.spaces[KERNEL_SPACE].change(time, start, length, None);
         }
         let kind =
             ModuleKind::KernelSymbol { start, length, program: self.programs.owner(time, start) };
         let module = self.modules.intern(Module { kind, path: name.into_owned(), build_id: None });
         let contents = Contents { module, offset: FileOffset(start.0), is_code: true };
-        self.spaces[KERNEL_SPACE].map(time, start, length, contents);
+        self.spaces[KERNEL_SPACE].change(time, start, length, Some(contents));
     }
 
     fn rename(&mut self, time: u64, comm: Comm<'_>) {
@@ -278,14 +274,14 @@ impl Timeline {
         let space = spaces.get(count_until(moment, spaces, |it| it.0, &mut span).saturating_sub(1));
         let space = space.map_or(EMPTY_SPACE, |&(_, space)| space);
         let mut version_of = |space: usize| {
-            count_until(moment, &self.spaces[space].changes, |&it| it, &mut span) as u32
+            count_until(moment, &self.spaces[space].times, |&it| it, &mut span) as u32
         };
         let context = Context {
             space: space as u32,
             version: version_of(space),
             kernel_version: version_of(KERNEL_SPACE),
             replacements: self.replaced_code.get(&(space as u32)).map_or(0, |replaced| {
-                count_until(moment, &replaced.changes, |&it| it, &mut span) as u32
+                count_until(moment, &replaced.times, |&it| it, &mut span) as u32
             }),
         };
         let comm = match name.and_then(|(_, name)| name.clone()) {
@@ -304,7 +300,7 @@ impl Timeline {
         mode: CpuMode,
         address: RuntimeAddress,
     ) -> Option<(Id<Module>, FileOffset)> {
-        Some(self.mapping(context, mode, address)?.place_of(address))
+        self.contents(context, mode, address).map(|it| (it.module, it.offset))
     }
 
     /// The same for an address that must be in code, which tells a caller from a stray pointer.
@@ -315,20 +311,18 @@ impl Timeline {
         mode: CpuMode,
         address: RuntimeAddress,
     ) -> Option<(Id<Module>, FileOffset)> {
-        Some(
-            self.mapping(context, mode, address)
-                .filter(|it| it.contents.is_code)?
-                .place_of(address),
-        )
+        self.contents(context, mode, address)
+            .filter(|it| it.is_code)
+            .map(|it| (it.module, it.offset))
     }
 
     #[inline]
-    fn mapping(
+    fn contents(
         &self,
         context: Context,
         mode: CpuMode,
         address: RuntimeAddress,
-    ) -> Option<&Mapping> {
+    ) -> Option<Contents> {
         if context.replacements > 0
             && let found @ Some(_) =
                 self.replaced_code[&context.space].find(address, context.replacements)
@@ -341,8 +335,8 @@ impl Timeline {
             CpuMode::Hypervisor | CpuMode::Guest => None,
         };
         while let Some((space, version)) = next {
-            if let Some(mapping) = self.spaces[space].find(address, version) {
-                return Some(mapping);
+            if let found @ Some(_) = self.spaces[space].find(address, version) {
+                return found;
             }
             next = self.spaces[space].parent;
         }
