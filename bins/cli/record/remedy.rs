@@ -30,7 +30,7 @@ pub(super) fn for_refusal(complaint: &str, paranoia: Option<i64>) -> String {
         None => {
             "this kernel has no perf events, as in some sandboxes; record on another machine".into()
         }
-        _ if says(&["perf_event_mlock_kb"]) => {
+        _ if says(&["error mapping pages"]) => {
             "perf may not lock enough memory; pass --perf-arg=--mmap-pages=16".into()
         }
         Some(level @ 3..) if is_denied => format!(
@@ -62,7 +62,9 @@ mod tests {
 
     #[test]
     fn the_setting_is_blamed_only_when_it_is_the_cause() {
-        let denied = "Error:\nConsider adjusting /proc/sys/kernel/perf_event_paranoid";
+        let denied = "Error:\nConsider adjusting /proc/sys/kernel/perf_event_paranoid\n\
+            Ignore mlock limit after perf_event_mlock_kb";
+        assert!(for_refusal("Permission error mapping pages.", Some(2)).contains("--mmap-pages"));
         assert!(for_refusal(denied, Some(4)).ends_with("sudo sysctl kernel.perf_event_paranoid=2"));
         assert!(for_refusal(denied, Some(2)).contains("--cap-add PERFMON"));
         assert_eq!(for_refusal("\nno such event\n", Some(4)), "perf cannot record: no such event");
