@@ -49,6 +49,8 @@ struct Walk<'s, 'a> {
     scopes: Vec<(isize, Vec<Range<u64>>)>,
     /// By abstract origin, which all inlined copies of a variable share.
     identities: FxHashMap<TypeId, Option<Identity>>,
+    /// In Go, the types of the variables that have one name and one depth.
+    namesakes: FxHashMap<(Option<Arc<str>>, isize), Vec<TypeId>>,
     function: FunctionInfo,
 }
 
@@ -76,6 +78,7 @@ impl<'a> DwarfTypes<'a> {
                 walk.visit(&entry);
             }
         }
+        walk.drop_cases();
         let first_argument = self.parameters(&root, walk.function.entry).and_then(|it| it.first);
         // After gcc's link-time optimisation, the types are in other units.
         let has_types = unit.index().has_types || !walk.function.variables.is_empty();
@@ -167,6 +170,7 @@ impl<'s, 'a> Walk<'s, 'a> {
             frame_base: base.and_then(|base| frame_base(base, unit.unit.encoding())),
             scopes: vec![(0, ranges)],
             identities: FxHashMap::default(),
+            namesakes: FxHashMap::default(),
             function,
         })
     }
@@ -188,13 +192,25 @@ impl<'s, 'a> Walk<'s, 'a> {
         }
     }
 
+    /// Each case of a type switch has its own variable, which Go locates outside that case too.
+    fn drop_cases(&mut self) {
+        for ((name, _), types) in &self.namesakes {
+            if types.iter().any(|&ty| ty != types[0]) {
+                self.function.variables.retain(|it| it.name != *name || !types.contains(&it.ty));
+            }
+        }
+    }
+
     fn call(&mut self, entry: &Entry<'_, 'a>, return_address: gimli::DwAt, callee: gimli::DwAt) {
         let call = entry.address(return_address).zip(self.types.reference(entry, callee));
         self.function.callees.extend(call);
     }
 
     fn variable(&mut self, entry: &Entry<'_, 'a>) -> Option<()> {
-        let (location, types) = (entry.value(gimli::DW_AT_location)?, self.types);
+        let (location, types) = (entry.value(gimli::DW_AT_location), self.types);
+        let may_be_case =
+            entry.unit.language == Language::Go && entry.tag() == gimli::DW_TAG_variable;
+        (location.is_some() || may_be_case).then_some(())?;
         let identify = |entry: Entry<'_, 'a>| {
             let typed =
                 types.with_origins(entry).find(|it| it.value(gimli::DW_AT_type).is_some())?;
@@ -208,7 +224,10 @@ impl<'s, 'a> Walk<'s, 'a> {
                 .clone()?,
             _ => identify(entry.clone())?,
         };
-        let (unit, variables) = (entry.unit, &mut self.function.variables);
+        if may_be_case {
+            self.namesakes.entry((name.clone(), entry.raw.depth)).or_default().push(ty);
+        }
+        let (location, unit, variables) = (location?, entry.unit, &mut self.function.variables);
         let mut add = |code: Range<u64>, expression| {
             for_each_piece(expression, unit.unit.encoding(), self.frame_base, |location, piece| {
                 if !matches!(location, Location::Value(Base::Register(number), _) if number > LAST_REGISTER)
@@ -223,15 +242,8 @@ impl<'s, 'a> Walk<'s, 'a> {
                 }
             });
         };
-        let scope = &self.scopes.last()?.1;
         if let AttributeValue::Exprloc(expression) = location {
-            scope.iter().for_each(|code| add(code.clone(), expression));
-        } else if unit.language == Language::Go {
-            // Each case of a type switch has its own variable, and Go locates all of them in all.
-            for (code, expression) in entry.locations(location)? {
-                let parts = scope.iter().map(|it| it.start.max(code.start)..it.end.min(code.end));
-                parts.filter(|part| !part.is_empty()).for_each(|part| add(part, expression));
-            }
+            self.scopes.last()?.1.iter().for_each(|code| add(code.clone(), expression));
         } else {
             entry.locations(location)?.for_each(|(code, expression)| add(code, expression));
         }
