@@ -251,6 +251,7 @@ fn unusable_files_are_refused_with_the_cause() {
     recorded("shapes.c", &[]).fails_with("not a trace.dat");
     recorded("absent.dat", &[]).fails_with("no such file");
     recorded("graph.dat", &["--btf", "shapes.c"]).fails_with("not BTF");
+    recorded("graph.dat", &["--kallsyms", "shapes.c"]).fails_with("it lists no addresses");
     recorded("events.dat", &["--summary"]).fails_with("-p function_graph");
 }
 
