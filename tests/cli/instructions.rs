@@ -75,8 +75,7 @@ fn context_leaves_only_the_hot_instructions() {
 #[test]
 fn a_function_is_listed_with_its_clones() {
     let listing = json("annotate", built("clones"), &["--binary", "clones", "-s", "work"]);
-    let mut names: Vec<_> = items(&listing["functions"]).iter().map(|it| &it["symbol"]).collect();
-    names.sort_by_key(|name| name.as_str());
+    let names: Vec<_> = items(&listing["functions"]).iter().map(|it| &it["symbol"]).collect();
     assert_eq!(names, ["work", "work.constprop.0"]);
     assert!(listing.to_string().contains(" helper\""), "{listing}");
 }

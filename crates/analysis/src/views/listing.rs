@@ -181,7 +181,9 @@ impl Database {
                 Missing::NotFound => Error::in_file(binary, "no such file"),
                 _ => Error(missing.to_string()),
             })?);
-        let symbols = names::best(named_symbols(&code, &request.symbol));
+        let mut symbols = names::best(named_symbols(&code, &request.symbol));
+        // A function comes before its clones, whose names add to its own.
+        symbols.sort_by_key(|symbol| symbol.name.len());
         if symbols.is_empty() {
             return Err(Error::in_file(
                 binary,
@@ -369,10 +371,7 @@ pub(crate) fn access_or_unknown(accesses: &types::Accesses, address: FileAddress
 /// An address as an operand names it.
 pub(crate) fn label(code: &dyn Code, address: FileAddress) -> Option<String> {
     let target = code.symbol_at(address).or_else(|| code.image()?.data_label_at(address))?;
-    // The hash that LLVM gives a function in a link-time build would fill the line.
-    let hash = memchr::memmem::find(target.name, b".llvm.")
-        .filter(|&at| target.name[at + ".llvm.".len()..].iter().all(u8::is_ascii_digit));
-    let name = names::short(&demangle(&target.name[..hash.unwrap_or(target.name.len())]));
+    let name = names::short(&demangle(target.name));
     Some(if address == target.start {
         name
     } else {
