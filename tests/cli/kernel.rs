@@ -113,3 +113,23 @@ fn a_vmlinux_is_found_by_build_id_and_its_sources_in_a_tree() {
         client.label(&source, line_of(&source, "/* hot */") - 1).is_some_and(|it| it.contains('%'))
     );
 }
+
+#[test]
+fn a_kallsyms_means_the_same_however_it_was_saved() {
+    let folder = crate::support::scratch_copy("trace");
+    let clean = std::fs::read_to_string(folder.path().join("stacks.kallsyms")).unwrap();
+    let printed = |saved: &[u8]| {
+        std::fs::write(folder.path().join("saved"), saved).unwrap();
+        let arguments = ["-i", "stacks.perf.data", "--kallsyms", "saved"];
+        ["trace-report", "prof-report"]
+            .map(|tool| crate::support::heatline(tool, &folder, &arguments).success().to_owned())
+    };
+    let expected = printed(clean.as_bytes());
+    assert!(expected.iter().all(|text| text.contains("do_syscall_64")), "{expected:?}");
+    let marked = format!("\u{feff}{clean}");
+    let utf16: Vec<_> = marked.encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let line_ends = ["\r\n", "\r", "\n\n", " \n"].map(|end| clean.replace('\n', end).into_bytes());
+    for saved in line_ends.into_iter().chain([marked.into_bytes(), utf16]) {
+        assert_eq!(printed(&saved), expected);
+    }
+}

@@ -24,7 +24,7 @@ pub struct Symbols {
 impl Symbols {
     pub fn new(text: Bytes) -> Symbols {
         let mut sorted = Vec::with_capacity(text.len() / 32);
-        let mut start = if text.starts_with("\u{feff}".as_bytes()) { 3 } else { 0 };
+        let mut start = 0;
         for end in memchr::memchr_iter(b'\n', &text).chain([text.len()]) {
             if let Some((address, name)) = parse_line(&text[start..end]) {
                 sorted.push((address, start + name));
@@ -136,9 +136,9 @@ mod tests {
     use super::*;
 
     #[test]
-    fn aliases_modules_and_windows_line_ends() {
-        let text = "\u{feff}ffffffff810000a0 T first\r\nffffffff810000a0 T alias\r\n\r\n\
-            ffffffffc0000100 t last\t[loop]\r\nffffffffc0000000 t early\t[loop]\r\n";
+    fn aliases_modules_and_blank_lines() {
+        let text = "ffffffff810000a0 T first\nffffffff810000a0 T alias\n\n\
+            ffffffffc0000100 t last\t[loop]\nffffffffc0000000 t early\t[loop]\n";
         let symbols = Symbols::new(text.into());
         let found = |address| symbols.at(address).map(|it| (it.name, it.module));
         assert_eq!(found(0xffff_ffff_8100_009f), None);

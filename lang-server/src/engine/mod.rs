@@ -300,7 +300,7 @@ impl Owner {
         std::thread::spawn(move || {
             let Some(update) = db.unless_interrupted(|db| work(db, &selection)) else { return };
             // Sent while the database is held, so before the result of any later load.
-            let _ = update.map(|update| updates.send(update));
+            update.into_iter().for_each(|update| _ = updates.send(update));
             drop(db);
             heap::release_free_pages();
         });

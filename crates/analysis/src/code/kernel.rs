@@ -13,6 +13,7 @@ use heatline_profile::{Anchor, Module};
 use super::binary::{ElfCode, Lookup, locate};
 use super::search::{Beside, search_paths};
 use super::{Code, Found, Problem, Provenance};
+use crate::Error;
 use crate::db::{Db, config};
 use crate::files::{self, File};
 use crate::recording::Origin;
@@ -139,12 +140,17 @@ fn from_list(db: &dyn Db, origin: &Origin, module: Option<String>) -> Found {
     Found::code(ListedCode { list, module, anchor: origin.machine.kernel_anchor.clone() })
 }
 
+/// A list of symbols as the kernel prints it, however the user has saved it.
+pub(crate) fn saved_text(db: &dyn Db, path: &Path) -> crate::Result<String> {
+    let _ = files::file(db, path).stamp(db);
+    let bytes = heatline_base::read_file(path).map_err(|error| Error::in_file(path, error))?;
+    Ok(encoding_rs::UTF_8.decode(&bytes).0.replace('\r', "\n"))
+}
+
 #[salsa::tracked(no_eq)]
 fn saved_list(db: &dyn Db, file: File) -> Result<Arc<Kallsyms>, String> {
-    let (path, _) = (file.path(db), file.stamp(db));
-    let text =
-        heatline_base::read_file(path).map_err(|error| format!("{}: {error}", path.display()))?;
-    let list = Kallsyms::parse([encoding_rs::UTF_8.decode(&text).0.as_bytes()]);
+    let path = file.path(db);
+    let list = Kallsyms::parse([saved_text(db, path).map_err(|error| error.to_string())?]);
     match list.core.is_empty() && list.modules.is_empty() {
         true => Err(format!("{} lists no addresses; copy /proc/kallsyms as root", path.display())),
         false => Ok(Arc::new(list)),

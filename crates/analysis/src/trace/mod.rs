@@ -235,7 +235,7 @@ fn open_trace_dat(db: &dyn Db, file: File, bytes: Bytes) -> Result<(TraceDat, Ar
     let path = file.path(db);
     let mut dat = TraceDat::parse(&bytes).map_err(|error| Error::in_file(path, error))?;
     if let Some(path) = &config(db).kallsyms {
-        dat.replace_symbols(&recording::contents(db, files::file(db, path))?);
+        dat.replace_symbols(&crate::code::kernel::saved_text(db, path)?.into());
         if dat.kernel.symbols.is_empty() {
             let cause = "it lists no addresses; copy the traced boot's /proc/kallsyms as root";
             return Err(Error::in_file(path, cause));

@@ -7,8 +7,6 @@ use heatline_perf_data::{PerfData, Sample, kind};
 
 use super::Timeline;
 
-/// perf writes this each time that it has emptied every CPU's buffer.
-
 impl Timeline {
     /// Visits what `keep` makes of each sample and its moment. At most `waiting_limit` wait to be
     /// sorted, which matters in a recording that is not divided into rounds.
