@@ -89,6 +89,28 @@ fn saved(profile: &pprof::Profile) -> tempfile::TempDir {
 }
 
 #[test]
+fn frames_that_the_profile_hides_give_their_cost_to_the_caller() {
+    let folded = |dropped: &str, kept: &str, is_inlined: bool| {
+        let mut profile = interpreted();
+        profile.strings[4] = "render(int)".into();
+        (profile.drop_frames, profile.keep_frames) = (9, 10);
+        profile.strings.extend([dropped.into(), kept.into()]);
+        if is_inlined {
+            profile.locations[1].lines.push(pprof::Line { function: 1, line: 5 });
+        }
+        let arguments = ["--format", "folded", "--weight", "samples"];
+        heatline("prof-report", saved(&profile), &arguments).success().to_owned()
+    };
+    let whole = folded("", "", false);
+    assert!(whole.contains("serve;render(int) 8"), "{whole}");
+    assert!(folded("r.*r", "", false).ends_with("serve 10\n"));
+    assert!(folded("r.*r", "", true).ends_with("serve;serve 3\n"));
+    for (dropped, kept) in [("rend", ""), ("r.*r", "render"), ("serve", ""), (".*", "")] {
+        assert_eq!(folded(dropped, kept, false), whole);
+    }
+}
+
+#[test]
 fn labels_select_and_sort_and_survive_an_export() {
     let folder = saved(&interpreted());
     let report = json("prof-report", &folder, &["--sort", "srcline", "--label", "route=/cart"]);

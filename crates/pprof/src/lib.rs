@@ -1,7 +1,7 @@
-//! The pprof format: one protocol buffer, usually inside gzip. It does no I/O of its own and gives
-//! the messages no meaning.
+//! The pprof format: one protocol buffer, usually inside gzip. It does no I/O of its own.
 
 mod census;
+mod hidden;
 mod messages;
 
 use std::io::{self, Read, Write};
@@ -30,6 +30,8 @@ pub enum Error {
     TooMany,
     #[error("not a pprof profile, or a damaged one; other recordings must be unpacked first")]
     NotPprof,
+    #[error("the profile's pattern for hidden frames is not understood: {0}")]
+    Pattern(regex_lite::Error),
 }
 
 impl Profile {
@@ -51,7 +53,10 @@ impl Profile {
         let is_plausible = |it: &Profile| {
             it.strings.first().is_some_and(Vec::is_empty) && !it.sample_types.is_empty()
         };
-        Profile::decode(message).ok().filter(is_plausible).ok_or(Error::NotPprof)
+        let mut profile =
+            Profile::decode(message).ok().filter(is_plausible).ok_or(Error::NotPprof)?;
+        profile.drop_hidden_frames()?;
+        Ok(profile)
     }
 
     pub fn write(&self, out: impl Write) -> io::Result<()> {

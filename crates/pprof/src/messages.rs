@@ -22,6 +22,9 @@ pub struct Profile {
     /// A pattern for functions that a viewer should hide, with all that they call.
     #[prost(int64, tag = "7")]
     pub drop_frames: i64,
+    /// A pattern for the exceptions.
+    #[prost(int64, tag = "8")]
+    pub keep_frames: i64,
     /// When recording began, since the epoch.
     #[prost(int64, tag = "9")]
     pub time_nanos: i64,

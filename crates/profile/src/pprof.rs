@@ -73,10 +73,6 @@ pub fn lower(source: &pprof::Profile) -> Result<Profile> {
             }
         }
     }
-    if source.drop_frames != 0 {
-        let warning = "the profile asks viewers to hide some frames; all are shown";
-        reader.profile.warnings.push(warning.into());
-    }
     Ok(reader.profile)
 }
 
