@@ -37,12 +37,11 @@ fn hot_lines_are_visited_in_order_and_follow_edits() {
 
 #[test]
 fn callees_and_callers_lead_to_their_lines() {
-    // `settle` has no frame, so the stacks show it under the recursive call.
     let project = Project::ledger();
     let mut client = project.start_native();
     let at = |marker| cursor(&project.source, project.line(marker));
     assert_eq!(
-        line(&shown(&mut client, "hottestCallee", at("// recursion"))),
+        line(&shown(&mut client, "hottestCallee", at("return settle("))),
         project.line("fourth caller")
     );
     assert_eq!(
@@ -51,7 +50,7 @@ fn callees_and_callers_lead_to_their_lines() {
     );
     assert_eq!(
         line(&shown(&mut client, "callers", at("return amount;"))["items"][0]),
-        project.line("// recursion")
+        project.line("return settle(")
     );
     client.command("callers", at("#include"));
     client.is_told("no function");

@@ -59,12 +59,12 @@ fn hover_tells_what_is_behind_a_line() {
             client.request("textDocument/hover", cursor(&project.source, project.line(marker)));
         hover["contents"]["value"].as_str().unwrap_or_default().to_owned()
     };
-    let (inlining, calling) = (hover("fourth caller"), hover("// recursion"));
+    let (inlining, calling) = (hover("fourth caller"), hover("return settle("));
     for part in [
         "Samples of cpu-clock",
         "fee › … › divide  ledger.c:7",
         "**Callers**",
-        "audit  ledger.c:31",
+        "audit  ledger.c:30",
         "div ",
     ] {
         assert!(inlining.contains(part), "{part} in {inlining}");
@@ -90,7 +90,7 @@ fn the_call_hierarchy_passes_through_inlined_calls() {
     assert_eq!(names, ["\"audit\"", "\"main\""]);
 
     for (callee, site) in
-        [("settle", "// recursion"), ("fee", "fourth caller"), ("tax", "third caller")]
+        [("settle", "return settle("), ("fee", "fourth caller"), ("tax", "third caller")]
     {
         let calls = client.request("callHierarchy/outgoingCalls", json!({"item": item}));
         let call = items(&calls).iter().find(|it| it["to"]["name"] == callee).unwrap();

@@ -55,11 +55,12 @@ impl SourceText {
 
     /// Replaces the bytes in `range`, whose ends must lie between characters.
     pub fn replace(&mut self, range: Range<usize>, with: &str) -> LineEdit {
-        // A CR and an LF that the edit brings together are one line end, so both are replaced.
+        // A CR and an LF that the edit joins or parts are one line end, so both are replaced.
         let (before, after) = (&self.text[..range.start], &self.text[range.end..]);
-        if before.ends_with('\r') && [with, after].iter().any(|it| it.starts_with('\n')) {
+        let old = &self.text[range.clone()];
+        if before.ends_with('\r') && [old, with, after].iter().any(|it| it.starts_with('\n')) {
             return self.replace(range.start - 1..range.end, &format!("\r{with}"));
-        } else if with.ends_with('\r') && after.starts_with('\n') {
+        } else if [old, with].iter().any(|it| it.ends_with('\r')) && after.starts_with('\n') {
             return self.replace(range.start..range.end + 1, &format!("{with}\n"));
         }
         let ends_line = |text: &str| text.is_empty() || text.ends_with(['\n', '\r']);
