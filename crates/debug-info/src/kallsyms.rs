@@ -18,7 +18,8 @@ impl Kallsyms {
     pub fn parse(pieces: impl IntoIterator<Item = impl AsRef<[u8]>>) -> Kallsyms {
         // The list gives no sizes. This much is allowed to a symbol with nothing after it.
         const SIZE_LIMIT: u64 = 1 << 16;
-        let mut core = SymbolTableBuilder::default();
+        // Room that stays untouched costs nothing, and growing would copy megabytes.
+        let mut core = SymbolTableBuilder::with_capacity(1 << 18);
         let mut modules = FxHashMap::<String, SymbolTableBuilder>::default();
         let mut anchors = FxHashMap::default();
         for piece in pieces {

@@ -5,21 +5,19 @@ use std::fs::{self, File};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
-use std::sync::mpsc::{Receiver, channel};
-use std::sync::{Mutex, OnceLock};
+use std::path::Path;
+use std::sync::LazyLock;
+use std::sync::mpsc::channel;
 
 use heatline_base::cache::{self, Draft};
+use heatline_base::parallel;
 
 use crate::Kallsyms;
 
 pub struct RunningSymbols {
     /// Tells when a copy has gone out of date.
     generation: Option<u64>,
-    /// Where to keep the list, if it is not there yet.
-    copy: Option<PathBuf>,
-    text: Mutex<Option<Receiver<io::Result<Vec<u8>>>>>,
-    parsed: OnceLock<Kallsyms>,
+    list: LazyLock<Kallsyms, Box<dyn FnOnce() -> Kallsyms + Send>>,
 }
 
 impl RunningSymbols {
@@ -31,13 +29,12 @@ impl RunningSymbols {
     fn of_machine(root: &Path, copies: Option<&Path>) -> RunningSymbols {
         let generation = generation(root);
         let copy = copies.zip(generation).map(|(folder, it)| folder.join(format!("{it:016x}")));
-        let (file, copy) = match copy.as_ref().and_then(|copy| File::open(copy).ok()) {
-            Some(kept) => (Ok(kept), None),
-            None => (File::open(root.join("proc/kallsyms")), copy),
+        let source = root.join("proc/kallsyms");
+        let read = move || match copy.as_ref().and_then(|copy| File::open(copy).ok()) {
+            Some(kept) => Kallsyms::parse(pieces(kept).map_while(Result::ok)),
+            None => read_and_keep(&source, copy.as_deref()),
         };
-        let (sender, text) = channel();
-        std::thread::spawn(move || pieces(file.ok()?).try_for_each(|it| sender.send(it).ok()));
-        RunningSymbols { generation, copy, text: Mutex::new(Some(text)), parsed: OnceLock::new() }
+        RunningSymbols { generation, list: LazyLock::new(Box::new(parallel::ahead(read))) }
     }
 
     /// Whether the same modules are still loaded.
@@ -45,21 +42,27 @@ impl RunningSymbols {
         self.generation == generation(Path::new("/"))
     }
 
-    /// Parses the pieces as they arrive.
     pub fn wait(&self) -> &Kallsyms {
-        self.parsed.get_or_init(|| {
-            let text = self.text.lock().ok().and_then(|mut text| text.take());
-            let mut copy = self.copy.as_deref().and_then(|path| Copy::begin(path).ok());
-            let list = Kallsyms::parse(text.into_iter().flatten().map_while(|piece| {
-                let is_copied = |copy: &Copy| piece.as_ref().is_ok_and(|it| copy.add(it).is_ok());
-                copy = copy.take().filter(is_copied);
-                piece.ok()
-            }));
-            // A reader without the right to see addresses gets none, and may gain that right.
-            copy.filter(|_| !list.core.is_empty()).map(Copy::keep);
-            list
-        })
+        &self.list
     }
+}
+
+/// One thread does nothing but read, since all else waits for it.
+fn read_and_keep(source: &Path, copy: Option<&Path>) -> Kallsyms {
+    let (sender, text) = channel();
+    let read = move || pieces(File::open(source).ok()?).try_for_each(|it| sender.send(it).ok());
+    let parse = || {
+        let mut copy = copy.and_then(|path| Copy::begin(path).ok());
+        let list = Kallsyms::parse(text.into_iter().map_while(|piece| {
+            let is_copied = |copy: &Copy| piece.as_ref().is_ok_and(|it| copy.add(it).is_ok());
+            copy = copy.take().filter(is_copied);
+            piece.ok()
+        }));
+        // A reader without the right to see addresses gets none, and may gain that right.
+        copy.filter(|_| !list.core.is_empty()).map(Copy::keep);
+        list
+    };
+    parallel::join(read, parse).1
 }
 
 /// Each piece holds whole lines.

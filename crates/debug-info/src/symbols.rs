@@ -70,6 +70,11 @@ impl SymbolTable {
 pub struct SymbolTableBuilder(SymbolTable);
 
 impl SymbolTableBuilder {
+    pub(crate) fn with_capacity(symbols: usize) -> Self {
+        let (entries, names) = (Vec::with_capacity(symbols), Vec::with_capacity(32 * symbols));
+        SymbolTableBuilder(SymbolTable { entries, names })
+    }
+
     pub fn add(&mut self, name: &[u8], range: Range<FileAddress>, binding: Binding) {
         self.push(name, range, binding, true);
     }

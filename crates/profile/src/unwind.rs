@@ -1,5 +1,6 @@
 //! Walking a copy of the user stack by call-frame information.
 
+use std::cell::Cell;
 use std::sync::OnceLock;
 
 use framehop::aarch64::{ArchAarch64, PtrAuthMask, UnwindRegsAarch64};
@@ -82,6 +83,8 @@ pub(crate) type Resolve<'a> = &'a dyn Fn(RuntimeAddress) -> Option<(Id<Module>, 
 /// One thread's unwinder and its caches.
 pub(crate) struct Unwinder<'a> {
     steps: Steps<'a>,
+    /// How far into its copy of the stack the last walk read.
+    last_depth: Cell<usize>,
     arch: Option<Arch>,
     x86_64: Option<framehop::Cache<ArchX86_64>>,
     aarch64: Option<framehop::Cache<ArchAarch64>>,
@@ -96,7 +99,7 @@ impl<'a> Unwinder<'a> {
         });
         let arch = archs.find(|arch| matches!(arch, Arch::X86_64 | Arch::Aarch64));
         let steps = Steps { tables, known: FxHashMap::default() };
-        Unwinder { steps, arch, x86_64: None, aarch64: None }
+        Unwinder { steps, last_depth: Cell::new(0), arch, x86_64: None, aarch64: None }
     }
 
     /// Calls `emit` with each user frame, innermost first.
@@ -107,6 +110,11 @@ impl<'a> Unwinder<'a> {
         resolve: Resolve<'_>,
         emit: impl FnMut(FrameAddress),
     ) -> StackEnd {
+        // Each step's read waits for the last one's, and the copy is not in the CPU's cache. So
+        // what the last walk needed is fetched all at once.
+        let lines = sample.user_stack.iter().take(self.last_depth.take()).step_by(64);
+        std::hint::black_box(lines.fold(0, |all, byte| all | byte));
+        let copy = (sample, &self.last_depth);
         // Registers go by their numbers in each architecture's `perf_regs.h`.
         let get = |number| registers.get(number).unwrap_or(0);
         match self.arch.filter(|_| registers.is_64_bit) {
@@ -123,7 +131,7 @@ impl<'a> Unwinder<'a> {
                     }
                 }
                 let cache = self.x86_64.get_or_insert_with(framehop::Cache::new);
-                self.steps.walk(cache, state, (ip, sp), sample, resolve, emit)
+                self.steps.walk(cache, state, (ip, sp), copy, resolve, emit)
             }
             Some(Arch::Aarch64) => {
                 // Pointer authentication signs return addresses above the 48 bits that are mapped.
@@ -134,7 +142,7 @@ impl<'a> Unwinder<'a> {
                     get(19 + index as u32)
                 }));
                 let cache = self.aarch64.get_or_insert_with(framehop::Cache::new);
-                self.steps.walk(cache, state, (ip, sp), sample, resolve, emit)
+                self.steps.walk(cache, state, (ip, sp), copy, resolve, emit)
             }
             _ if self.steps.tables.iter().any(|it| matches!(it, Tables::Binary { .. })) => {
                 StackEnd::UnsupportedArch
@@ -155,12 +163,13 @@ impl<'a> Steps<'a> {
         cache: &mut framehop::Cache<A>,
         mut registers: A::UnwindRegs,
         (ip, sp): (u64, u64),
-        sample: &Sample<'_>,
+        (sample, depth): (&Sample<'_>, &Cell<usize>),
         resolve: Resolve<'_>,
         mut emit: impl FnMut(FrameAddress),
     ) -> StackEnd {
         let mut read_stack = |address: u64| {
-            let rest = sample.user_stack.get(address.wrapping_sub(sp) as usize..);
+            depth.set(address.wrapping_sub(sp) as usize);
+            let rest = sample.user_stack.get(depth.get()..);
             rest.and_then(|rest| rest.first_chunk()).map(|word| u64::from_le_bytes(*word)).ok_or(())
         };
         let mut frame = FrameAddress::InstructionPointer(ip);

@@ -27,7 +27,9 @@ pub(super) struct LineTable {
 impl LineTable {
     /// What comes before any damage is kept.
     pub(super) fn read(info: &DebugInfo, unit: &gimli::Unit<Reader<'_>>) -> LineTable {
-        let (mut rows, mut sequences, mut spans) = (Vec::<Row>::new(), Vec::new(), Vec::new());
+        let size = unit.line_program.as_ref().map_or(0, |it| it.header().unit_length());
+        let mut rows = Vec::<Row>::with_capacity(size.min(1 << 24) / 8);
+        let (mut sequences, mut spans) = (Vec::new(), Vec::new());
         let (mut program, mut first) = (unit.line_program.clone().map(|it| it.rows()), 0);
         while let Some(program) = &mut program
             && let Some(Some((_, stated))) = info.sound(program.next_row().ok())

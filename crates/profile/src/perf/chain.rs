@@ -1,11 +1,13 @@
 //! A sample's callers, from whichever of frame pointers, DWARF and the LBR it carries.
 
-use heatline_base::RuntimeAddress;
+use std::cell::Cell;
+
+use heatline_base::{FileOffset, Id, RuntimeAddress};
 use heatline_perf_data::{Attr, ChainEntry, CpuMode, Sample};
 
 use super::timeline::{Context, Timeline};
-use crate::StackEnd;
 use crate::unwind::Unwinder;
+use crate::{Module, StackEnd};
 
 /// Addresses within calls, innermost first and before they are looked up. Equal chains in equal
 /// contexts are the same stack, so most samples need no lookup at all.
@@ -30,7 +32,7 @@ impl Chain {
         sample: &Sample<'_>,
         attr: &Attr,
         (timeline, context): (&Timeline, Context),
-        unwinder: &mut Unwinder<'_>,
+        (unwinder, recent): (&mut Unwinder<'_>, &RecentPlaces),
     ) -> StackEnd {
         self.addresses.clear();
         self.modes.clear();
@@ -64,7 +66,7 @@ impl Chain {
 
         if let Some(registers) = registers {
             writer.enter(CpuMode::User);
-            let resolve = |address| timeline.resolve_code(context, CpuMode::User, address);
+            let resolve = |address| recent.resolve(timeline, context, address);
             unwinder.unwind(sample, registers, &resolve, |frame| {
                 writer.push(frame.address_for_lookup())
             })
@@ -78,6 +80,31 @@ impl Chain {
         } else {
             StackEnd::FramePointers
         }
+    }
+}
+
+/// The unwinder asks for the same few return addresses again and again.
+pub(super) struct RecentPlaces(Box<[Cell<Option<Recent>>]>);
+
+type Place = Option<(Id<Module>, FileOffset)>;
+type Recent = (RuntimeAddress, Context, Place);
+
+impl RecentPlaces {
+    const COUNT: usize = 1024;
+
+    pub(super) fn new() -> RecentPlaces {
+        RecentPlaces(vec![Cell::new(None); Self::COUNT].into())
+    }
+
+    #[inline]
+    fn resolve(&self, timeline: &Timeline, context: Context, address: RuntimeAddress) -> Place {
+        let slot = &self.0[address.0 as usize % Self::COUNT];
+        if let Some((_, _, place)) = slot.get().filter(|it| (it.0, it.1) == (address, context)) {
+            return place;
+        }
+        let place = timeline.resolve_code(context, CpuMode::User, address);
+        slot.set(Some((address, context, place)));
+        place
     }
 }
 

@@ -6,7 +6,7 @@ use heatline_base::{Cost, FileOffset, FxHashMap, FxIndexMap, Id, RuntimeAddress,
 use heatline_perf_data::{CpuMode, PerfData, RawRecord, Sample, kind};
 
 use super::TimeRange;
-use super::chain::Chain;
+use super::chain::{Chain, RecentPlaces};
 use super::timeline::{Context, Timeline};
 use crate::unwind::{Tables, Unwinder};
 use crate::{
@@ -98,6 +98,7 @@ struct Folder<'a> {
     timeline: &'a Timeline,
     time: Option<&'a TimeRange>,
     unwinder: Unwinder<'a>,
+    recent: RecentPlaces,
     profile: Profile,
     /// By the recording's own numbering. Dummy events have none.
     events: Vec<Option<Id<Event>>>,
@@ -135,6 +136,7 @@ impl<'a> Folder<'a> {
             timeline,
             time,
             unwinder: Unwinder::new(tables),
+            recent: RecentPlaces::new(),
             events,
             no_stack: profile
                 .stacks
@@ -234,7 +236,8 @@ impl<'a> Folder<'a> {
 
     fn stack(&mut self, sample: &Sample<'_>, context: Context) -> Id<Stack> {
         let attr = &self.data.events[sample.event].attr;
-        let end = self.chain.read(sample, attr, (self.timeline, context), &mut self.unwinder);
+        let unwinding = (&mut self.unwinder, &self.recent);
+        let end = self.chain.read(sample, attr, (self.timeline, context), unwinding);
         if self.cached_stacks >= CACHE_LIMIT {
             (self.stacks, self.cached_stacks) = Default::default();
         }
