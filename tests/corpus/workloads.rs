@@ -56,8 +56,12 @@ fn ask(tool: &str, recording: &Path, arguments: &[&str]) -> Value {
 
 fn symbols_are_perfs(recording: &Path) {
     // PLT stubs are summed by binary: perf leaves some without a name, and names others wrongly.
+    let report = ask("prof-report", recording, &["--no-inline", "--sort", "dso,sym"]);
+    let aliases = rust_aliases(&report);
     let key = |dso: &str, symbol: &str| {
-        format!("{dso} {}", if symbol.contains("@plt") { "plt" } else { symbol })
+        let is_stub = symbol.contains("@plt") || symbol == ".plt";
+        let key = format!("{dso} {}", if is_stub { "plt" } else { symbol });
+        aliases.get(&key).cloned().unwrap_or(key)
     };
     let arguments = "report --stdio -q --no-children -g none --no-inline -t \t -F sample,period,dso,sym --sort dso,sym -i";
     let printed = run(Command::new("perf").args(arguments.split(' ')).arg(recording));
@@ -73,8 +77,7 @@ fn symbols_are_perfs(recording: &Path) {
         };
         add(0, key(dso, &symbol[4..]), count.parse().unwrap(), period.parse().unwrap());
     }
-    for row in items(&ask("prof-report", recording, &["--no-inline", "--sort", "dso,sym"])["rows"])
-    {
+    for row in items(&report["rows"]) {
         let address = || {
             format!(
                 "{:#018x}",
@@ -98,6 +101,27 @@ fn symbols_are_perfs(recording: &Path) {
     );
 }
 
+/// rustc merges equal functions. Either name is right, so each maps to the first at its address.
+fn rust_aliases(report: &Value) -> BTreeMap<String, String> {
+    let Some(row) = items(&report["rows"]).iter().find(|row| row["dso"] == "rg") else {
+        return BTreeMap::new();
+    };
+    let listed =
+        run(Command::new("nm").arg("--defined-only").arg(row["dso_path"].as_str().unwrap()));
+    let (mut first, mut aliases) = (BTreeMap::new(), BTreeMap::new());
+    for (address, rest) in listed.success().lines().filter_map(|line| line.split_once(' ')) {
+        let name = format!("rg {}", demangle(&rest.as_bytes()[2..]));
+        // Instances of a generic share a name, so their groups join.
+        let known = aliases.get(&name).unwrap_or(&name).clone();
+        let group = first.entry(address).or_insert(known.clone()).clone();
+        if group != known {
+            aliases.values_mut().filter(|it| **it == known).for_each(|it| it.clone_from(&group));
+        }
+        aliases.insert(name, group);
+    }
+    aliases
+}
+
 /// Every instruction that has a cost, in each binary that has lines.
 fn lines_are_llvms(recording: &Path) {
     let db = Database::new(Config::default(), Default::default());
@@ -115,7 +139,8 @@ fn lines_are_llvms(recording: &Path) {
         .map(|row| (row["dso"].as_str().unwrap(), row["dso_path"].as_str().unwrap()))
         .collect();
     let mut ours = BTreeMap::new();
-    for symbol in rows.filter_map(|row| row["symbol"].as_str()).collect::<BTreeSet<_>>() {
+    let symbols = rows.filter_map(|row| row["symbol"].as_str());
+    for symbol in symbols.filter(|&it| it != "[unknown caller]").collect::<BTreeSet<_>>() {
         let request = ListingRequest { symbol: symbol.to_owned(), ..ListingRequest::default() };
         for function in db.listing(&selection, &request).unwrap().functions {
             let Some(path) = paths.get(&*function.dso) else { continue };

@@ -59,6 +59,10 @@ pub(crate) fn plt_symbols(elf: &Elf, symbols: &SymbolTable) -> SymbolTable {
             );
         }
     }
+    // The code before the first stub calls the dynamic linker.
+    if let Some((start, code)) = elf.section_address(".plt").zip(elf.section(".plt")) {
+        table.add_unsized(b".plt", start, start + code.len() as u64, Binding::Local);
+    }
     table.build()
 }
 
