@@ -27,7 +27,7 @@ pub(crate) fn run() {
         ("example", example, "attract"),
         ("rust.dwarf", workload("rust.dwarf.data"), "find_fwd"),
         ("rust.large", workload("rust.large.data"), "find_fwd"),
-        ("ceph", workload("ceph.data"), "md_config_t::md_config_t"),
+        ("ceph", workload("ceph.data"), "_fsck_on_open"),
     ];
     println!("\n### Every view: ms in each of its formats, and the most MB\n");
     let titles = inputs.each_ref().map(|(name, path, _)| {
