@@ -77,7 +77,7 @@ fn usage_with(command: &mut Command, runtime: &Path) -> Result<Usage, String> {
 
 /// The most memory that a command holds besides mapped files. The kernel keeps no peak of that, so
 /// it is polled, in a run that is not timed.
-fn own_megabytes(command: &mut Command) -> Option<u64> {
+pub(crate) fn own_megabytes(command: &mut Command) -> Option<u64> {
     let mut child = command.spawn().ok()?;
     let (status, mut most) = (format!("/proc/{}/status", child.id()), 0);
     while child.try_wait().ok()?.is_none() {

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use crate::measure::{heatline, usage, workload};
+use crate::measure::{heatline, own_megabytes, usage, workload};
 
 const TABLES: &[&str] = &["text", "json", "csv"];
 
@@ -29,9 +29,9 @@ pub(crate) fn run() {
         ("rust.large", workload("rust.large.data"), "find_fwd"),
         ("ceph", workload("ceph.data"), "_fsck_on_open"),
     ];
-    println!("\n### Every view: ms in each of its formats, and the most MB\n");
+    println!("\n### Every view: ms in each of its formats (MB without mapped files)\n");
     let titles = inputs.each_ref().map(|(name, path, _)| {
-        format!("{name}, {:.1} MB", path.metadata().map_or(0, |it| it.len()) as f64 / 1e6)
+        format!("{name}, {:.2} MB", path.metadata().map_or(0, |it| it.len()) as f64 / 1e6)
     });
     println!("| command | formats | {} |\n|---|---|{}", titles.join(" | "), "--:|".repeat(4));
     for (view, formats) in VIEWS {
@@ -44,11 +44,12 @@ pub(crate) fn run() {
 }
 
 fn cell(view: &str, formats: &[&str], input: &Path) -> Result<String, String> {
-    let (mut times, mut megabytes) = (Vec::new(), 0.0_f64);
-    for format in formats {
-        let used = usage(&mut heatline(&format!("{view} --format {format} -i"), input))?;
-        times.push(used.wall.as_millis().to_string());
-        megabytes = megabytes.max(used.peak_megabytes);
-    }
-    Ok(format!("{} ({megabytes:.0})", times.join(", ")))
+    let command = |format: &str| heatline(&format!("{view} --format {format} -i"), input);
+    // This also brings the input into the page cache.
+    let mut first = command(formats[0]);
+    usage(&mut first)?;
+    let megabytes = own_megabytes(&mut first).unwrap_or(0);
+    let time = |format: &&str| Ok(usage(&mut command(format))?.wall.as_millis().to_string());
+    let times: Vec<_> = formats.iter().map(time).collect::<Result<_, String>>()?;
+    Ok(format!("{} ({megabytes})", times.join(", ")))
 }
