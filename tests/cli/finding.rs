@@ -2,7 +2,8 @@
 
 use std::fs;
 
-use crate::support::builds::{COMPILE, Project, files_in};
+use crate::support::builds::{COMPILE, Project, files_in, map_build};
+use crate::support::perf_writer::{CALLCHAIN, Event, PerfWriter, USER, USER_CONTEXT};
 use crate::support::{damage, items, run};
 
 fn elsewhere() -> (tempfile::TempDir, String) {
@@ -272,4 +273,24 @@ fn binaries_says_what_was_found_and_what_to_do() {
     );
     assert!(!text.stdout.contains('\x1b') && text.stderr.is_empty(), "{text:#?}");
     assert!(run(project.tool("binaries").args(["--format", "csv"])).success().contains("\n'=gone"));
+}
+
+#[test]
+fn a_program_without_lines_is_not_blamed_on_the_library_that_started_it() {
+    let project = Project::new();
+    project.sh(&format!("cc {COMPILE} -o libc.so.6; cc {COMPILE} -g0 -o app"));
+    let mut writer = PerfWriter::new(&[Event::clock(CALLCHAIN)]);
+    let [program, library] = [("app", 1 << 22), ("libc.so.6", 1 << 23)].map(|(name, base)| {
+        let path = project.path(name);
+        let id = project.build_id(name);
+        map_build(&mut writer, 7, base..base + (1 << 20), 0, path.to_str().unwrap(), &id);
+        base + project.symbol(name, "sum").start
+    });
+    writer.sample_with(7, USER, program, |it| it.list(&[USER_CONTEXT, program, library + 1]));
+    project.save(&writer);
+    let outcome = run(&mut project.tool("annotate"));
+    assert!(outcome.success().contains("No sample is on a source line"), "{}", outcome.stdout);
+    assert!(outcome.stderr.contains("build with -g"), "{}", outcome.stderr);
+    let report = project.lines(&[]);
+    assert!(report.rows.iter().any(|row| row.contains(".c:") || row.contains(".h:")), "{report:?}");
 }

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use heatline_base::{Cost, FxHashMap, FxIndexMap, Id};
+use heatline_profile::{Location, ModuleKind};
 
 use super::overview::overview;
 use crate::db::Db;
@@ -101,8 +102,18 @@ pub(crate) fn line_costs<'db>(db: &'db dyn Db, view: View<'db>) -> Result<LineCo
     let owner = |key| frames.file(keys.distinct[key].file).owner;
     let own = tallied.iter().map(|&(key, _)| owner(key)).min().unwrap_or(Owner::User);
     let mut blamed = vec![Cost::ZERO; keys.distinct.len()];
+    // If only the system's code has lines, the program's has none. Its cost is not that of the
+    // line in the C library that started it.
+    let is_program = |location: &Id<Location>| {
+        own == Owner::System
+            && keys.of(*location).iter().all(Option::is_none)
+            && profile.modules[profile.locations[*location].module].kind == ModuleKind::File
+    };
     for (entry, cost) in entries {
-        if let Some(key) = keys.along(profile, entry).find(|&key| owner(key) == own) {
+        let stack = [&entry.leaf].into_iter().chain(&profile.stacks[entry.stack].callers);
+        let mut lines =
+            stack.take_while(|it| !is_program(it)).flat_map(|&it| keys.of(it)).flatten();
+        if let Some(key) = lines.find(|&&key| owner(key) == own) {
             blamed[key.index()] += *cost;
         }
     }
@@ -247,6 +258,7 @@ fn excerpts(
             lines.iter().map(move |(line, function)| (file, line.line, heat(line), *function))
         })
         .collect();
+    hot.retain(|(_, _, heat, _)| !heat.is_zero());
     request.keep_hottest(&mut hot, |it| it.2, whole);
     hot.sort_by_key(|&(file, line, ..)| (file, line));
 

@@ -45,7 +45,7 @@ pub(super) fn excerpts(
     if annotation.excerpts.is_empty() {
         return writeln!(
             out,
-            "No sample has a source line. prof-report shows the cost of each function."
+            "No sample is on a source line. prof-report shows the cost of each function."
         );
     }
     writeln!(out, "{}", terminal.paint(BOLD, format_args!("{}  Total     Self", margin.0)))?;
