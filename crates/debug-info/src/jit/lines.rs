@@ -4,6 +4,9 @@ use std::sync::Arc;
 
 use heatline_base::{Cursor, FxHashMap};
 
+/// How many bytes of a script's name Node 20 loses.
+const OVERWRITTEN: usize = 16;
+
 pub(super) struct Row {
     /// From the start of the function.
     pub(super) offset: u64,
@@ -37,11 +40,14 @@ impl<'a> Tables<'a> {
         for _ in 0..count {
             let (address, line, _column) = (table.u64()?, table.u32()?, table.u32()?);
             let mut file_name = { table }.c_string()?;
-            if self.bias > 0 && !is_text(file_name) {
-                let is_row = |at| {
-                    let address = table.at(at as u64).and_then(|mut next| next.u64());
-                    address.is_some_and(|address| address.wrapping_sub(start) <= size)
-                };
+            let is_row = |at| {
+                let address = table.at(at as u64).and_then(|mut next| next.u64());
+                address.is_some_and(|address| address.wrapping_sub(start) <= size)
+            };
+            // What overwrites a name can look like a short one, but no row or end follows that.
+            let end = file_name.len() + 1;
+            let is_whole = || end > OVERWRITTEN || is_row(end) || table.rest().len() <= end + 8;
+            if self.bias > 0 && !(is_text(file_name) && is_whole()) {
                 let next = memchr::memchr_iter(0, table.rest()).find(|&end| is_row(end + 1));
                 file_name = table.rest().get(..next.unwrap_or(last_name.len()))?;
             }
@@ -80,7 +86,6 @@ fn is_text(name: &[u8]) -> bool {
 /// data replaces its start. Its length and its end survive, and functions are named
 /// `NAME SCRIPT:LINE:COLUMN`. This gives the function's script if it fits what is left.
 fn script_like<'a>(damaged: &[u8], function: &'a [u8]) -> Option<&'a [u8]> {
-    const OVERWRITTEN: usize = 16;
     let before_line = function.rsplitn(3, |&byte| byte == b':').nth(2)?;
     let (name, script) = before_line.split_at(before_line.len().checked_sub(damaged.len())?);
     (name.ends_with(b" ") && script.get(OVERWRITTEN..) == damaged.get(OVERWRITTEN..))
@@ -112,9 +117,11 @@ mod tests {
             "/srv/nobody/knows/this.js",
             "/srv/nobody/knows/this.js",
         ];
-        for (script, row) in scripts.into_iter().zip(0_u64..) {
+        // The first of these reads as the name `lw`.
+        let pointers = [0x5500_776c, 0x2a837, 0x2a837, 0x5500_776c];
+        for ((script, pointer), row) in scripts.into_iter().zip(pointers).zip(0_u64..) {
             table.extend(
-                [0x1040 + 8 * row, 10 + row, 0x2a837, u64::MAX].map(u64::to_le_bytes).concat(),
+                [0x1040 + 8 * row, 10 + row, pointer, u64::MAX].map(u64::to_le_bytes).concat(),
             );
             table.extend(script[16..].bytes().chain([0]));
         }
