@@ -22,7 +22,10 @@ const TARGETS: [(&str, &str); 8] = [
 ];
 
 pub(crate) fn tests() -> Vec<Trial> {
-    let with_perf = |path: &str| program("perf").and(corpus(&format!("public/{path}")));
+    let with_perf = |path: &str| {
+        let binaries = corpus(&format!("public/{path}/root"));
+        program("perf").and(binaries).and(corpus(&format!("public/{path}")))
+    };
     let mut tests = vec![
         test("instructions::two_cpus", with_perf("pt/two-cpus"), two_cpus),
         test("instructions::no_binaries", corpus("public/pt"), no_binaries),
