@@ -170,8 +170,7 @@ impl Database {
         let mut seen = FxHashSet::default();
         for &(entry, cost) in &selected.entries {
             seen.clear();
-            for &location in loaded.profile.stacks[entry.stack].callers.iter().chain([&entry.leaf])
-            {
+            for location in loaded.profile.stack_of(&entry) {
                 for position in frames.chain(location).iter().filter_map(|frame| frame.position) {
                     let file = (position.file, loaded.module_of(location));
                     if seen.insert(file) {

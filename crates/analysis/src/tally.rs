@@ -44,9 +44,7 @@ impl<K: Hash + Eq> Keys<K> {
         profile: &'a Profile,
         entry: &Entry,
     ) -> impl DoubleEndedIterator<Item = Id<K>> + use<'a, K> {
-        let locations =
-            std::iter::once(entry.leaf).chain(profile.stacks[entry.stack].callers.iter().copied());
-        locations.flat_map(|location| self.of(location)).flatten().copied()
+        profile.stack_of(entry).flat_map(|location| self.of(location)).flatten().copied()
     }
 
     /// The costs of the keys that `entries` reach. It is fastest with them in order of stack.

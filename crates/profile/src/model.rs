@@ -110,6 +110,14 @@ pub struct Entry {
 }
 
 impl Profile {
+    /// The leaf and then its callers.
+    pub fn stack_of(
+        &self,
+        entry: &Entry,
+    ) -> impl DoubleEndedIterator<Item = Id<Location>> + use<'_> {
+        std::iter::once(entry.leaf).chain(self.stacks[entry.stack].callers.iter().copied())
+    }
+
     pub fn add(&mut self, entry: Entry, cost: Cost) {
         *self.costs.entry(entry).or_default() += cost;
     }

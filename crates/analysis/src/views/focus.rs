@@ -214,8 +214,7 @@ impl Focused<'_> {
         let mut stack = Vec::new();
         for (number, &(entry, cost)) in self.entries.iter().enumerate() {
             stack.clear();
-            stack.push(entry.leaf);
-            stack.extend_from_slice(&self.loaded.profile.stacks[entry.stack].callers);
+            stack.extend(self.loaded.profile.stack_of(&entry));
             for (level, location) in stack.iter().enumerate() {
                 for &depth in &self.depths[location.index()] {
                     visit((number, cost), &stack, level, depth);

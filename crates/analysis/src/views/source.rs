@@ -110,9 +110,8 @@ pub(crate) fn line_costs<'db>(db: &'db dyn Db, view: View<'db>) -> Result<LineCo
             && profile.modules[profile.locations[*location].module].kind == ModuleKind::File
     };
     for (entry, cost) in entries {
-        let stack = [&entry.leaf].into_iter().chain(&profile.stacks[entry.stack].callers);
-        let mut lines =
-            stack.take_while(|it| !is_program(it)).flat_map(|&it| keys.of(it)).flatten();
+        let stack = profile.stack_of(entry).take_while(|it| !is_program(it));
+        let mut lines = stack.flat_map(|location| keys.of(location)).flatten();
         if let Some(key) = lines.find(|&&key| owner(key) == own) {
             blamed[key.index()] += *cost;
         }
